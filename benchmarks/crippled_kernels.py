@@ -11,6 +11,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from flopwatch.paths import bundled
 
@@ -71,28 +72,21 @@ def write_kernels(folder: Path) -> None:
         (folder / cause / "variant.toml").write_text("".join(lines))
 
 
+def flopwatch(folder: str, *arguments: str) -> dict[str, Any]:
+    command = [sys.executable, "-m", "flopwatch", *arguments, "--json"]
+    answer = json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=False).stdout)
+    if "error" in answer:
+        raise SystemExit(3)
+    return dict(answer)
+
+
 def main() -> int:
     named = 0
     with tempfile.TemporaryDirectory() as scratch:
-        kernels = Path(scratch, "kernels")
-        write_kernels(kernels)
-        for cause in CRIPPLED:
-            command = [
-                sys.executable,
-                "-m",
-                "flopwatch",
-                "profile",
-                cause,
-                "--kernels",
-                str(kernels),
-                "--json",
-            ]
-            answer = json.loads(
-                subprocess.run(command, cwd=scratch, stdout=subprocess.PIPE, check=False).stdout
-            )
-            if "error" in answer:
-                return 3
-            limits = answer["explanations"][0]["limits"]
+        write_kernels(Path(scratch, "kernels"))
+        for result in flopwatch(scratch, "run", "--counters", "all")["results"]:
+            cause = result["variant"]
+            limits = flopwatch(scratch, "explain", "--result", result["id"])["limits"]
             print(f"{cause}:", ", ".join(f"{limit['cause']} {limit['share']:.0%}" for limit in limits))
             named += bool(limits) and limits[0]["cause"] == cause
     print(f"{named} of {len(CRIPPLED)} named first")
