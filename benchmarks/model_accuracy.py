@@ -65,7 +65,7 @@ def cases(bench: Bench, tilings: Sequence[Sequence[int]], shapes: Sequence[Seque
 
 
 def measure(bench: Bench, wanted: Sequence[Case]) -> Path:
-    protocol = Protocol(budget_s=0.1)
+    protocol = Protocol.of(bench.backend, budget_s=0.1)
     artifacts = build_all((case.recipe for case in wanted), bench.backend)
     run = new_run(
         Project.find(), "tune", protocol=protocol.name, device=bench.device, environment=bench.environment

@@ -40,7 +40,7 @@ def main(name="cpu"):
     backend, started = get_backend(name), time.monotonic()
     write = partial(write_triton, name) if backend.is_gpu else planted.write_native
     shapes = ["4096x4096x6400", "2048x4096x6400"] if backend.is_gpu else ["96", "128"]
-    protocol = Protocol("paired", backend.default_cache, 0.3)
+    protocol = Protocol.of(backend, budget_s=0.3)
     # On a busy machine, a BLAS whose threads wait for each other is no control.
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as scratch, Bench(backend) as bench:

@@ -37,7 +37,7 @@ from benchmarks.timer import gemms, peers
 
 SIZES = (1024, 4096, 8192)
 CUDA = get_backend("cuda")
-PAIRED, SUSTAINED = Protocol("paired"), Protocol("sustained")
+PAIRED, SUSTAINED = Protocol.of(CUDA, "paired"), Protocol.of(CUDA, "sustained")
 
 
 def square(size):
@@ -74,6 +74,20 @@ def summary(errors, seconds):
     return {"p90_error_pct": round(100 * float(np.percentile(errors, 90)), 4), "seconds": round(seconds, 2)}
 
 
+def spread(measurements):
+    baselines = [measurement.baselines[0] for measurement in measurements]
+    values = [baseline.ratio for baseline in baselines]
+    mean = statistics.fmean(values)
+    return {
+        "spread_pct": round(100 * statistics.stdev(values) / mean, 3),
+        "intervals_holding_their_mean": sum(each.ratio_low <= mean <= each.ratio_high for each in baselines),
+        "ratios": [round(value, 4) for value in values],
+        "half_widths_pct": [round(50 * (each.ratio_high / each.ratio_low - 1), 3) for each in baselines],
+        "library_us": [round(1e6 * each.time_s, 2) for each in baselines],
+        "telemetry": [measurement.telemetry for measurement in measurements],
+    }
+
+
 # These two come first: once this process has opened the GPU, its workers would find it shared.
 @pytest.mark.parametrize(
     ("protocol", "sizes"), [(PAIRED, SIZES), (SUSTAINED, SIZES[1:])], ids=["paired", "sustained"]
@@ -81,23 +95,15 @@ def summary(errors, seconds):
 def test_two_kernels_over_fresh_processes(report, protocol, sizes):
     def study():
         target = Target("tiled", Path(gemms.__file__), "gemms", "tiled")
-        found, clocks = {size: [] for size in sizes}, {size: [] for size in sizes}
+        found = {size: [] for size in sizes}
         with Bench(CUDA) as bench:
             for _ in range(10):
                 for size in sizes:
                     measurement = bench.measure(Job(target, None, square(size), protocol))
                     assert measurement.status == "ok", measurement.reason
-                    found[size].append(measurement.baselines[0].ratio)
-                    clocks[size].append(measurement.telemetry.get("clock_mhz"))
+                    found[size].append(measurement)
                 bench.vacate()
-        return {
-            str(size): {
-                "spread_pct": round(100 * statistics.stdev(values) / statistics.fmean(values), 3),
-                "ratios": [round(value, 4) for value in values],
-                "clocks_mhz": clocks[size],
-            }
-            for size, values in found.items()
-        }
+        return {str(size): spread(measurements) for size, measurements in found.items()}
 
     report(study)
 
@@ -171,29 +177,20 @@ def test_a_planted_slowdown_and_none(report, runtime):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_device_time_against_the_profiler(report, runtime, size):
-    """The profiler lengthens the time between two events, so like batches are timed with and without it."""
+    """The profiler lengthens the time between two events, so the timer runs with it and without it."""
 
     def study():
         plain, blocking = contenders(runtime, size, gemms.library, gemms.blocking)
-        nothing = replace(plain, launch=lambda _: None)
-
-        def batch(contender):
-            time.sleep(0.2)  # Each batch then starts at the same clock.
-            return runtime.clock.each([(contender, n) for n in range(12)], cold=True)
-
-        unwatched_s, empty_s = batch(plain) + batch(plain) + batch(plain), batch(nothing)
-        watched_s, kernels = [], []
-        for _ in range(3):
-            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-                watched_s += batch(plain)
-            kernels += [
-                event for event in profile.events() if "nvjet" in event.name or "gemm" in event.name.lower()
-            ]
-        twins = Timer(runtime.clock, PAIRED).time([blocking, plain])
+        timer = Timer(runtime.clock, PAIRED)
+        unwatched_s = timer.time([plain]).time(0).value
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            watched_s = Timer(runtime.clock, replace(PAIRED, budget_s=0.2)).time([plain]).time(0).value
+        kernels = [each for each in profile.events() if "nvjet" in each.name or "gemm" in each.name.lower()]
+        twins = timer.time([blocking, plain])
         return {
-            "events_us": round(1e6 * statistics.median(unwatched_s), 2),
-            "events_under_the_profiler_us": round(1e6 * statistics.median(watched_s), 2),
-            "events_around_nothing_us": round(1e6 * statistics.median(empty_s), 2),
+            "flopwatch_us": round(1e6 * unwatched_s, 2),
+            "flopwatch_under_the_profiler_us": round(1e6 * watched_s, 2),
+            "taken_off_us": round(1e6 * timer.overhead_s, 2),
             "profiler_us": round(statistics.median(event.device_time for event in kernels), 2),
             "blocking_detected": [plain.pace.blocking, blocking.pace.blocking],
             "plain_us": round(1e6 * twins.time(1).value, 2),

@@ -34,7 +34,7 @@ def measure(bench, entry, manifest, *, k=512, timed=True, shares_worker=False):
     problem = Problem(
         shape, dtype, manifest.get("out_dtype", default_out_dtype(dtype)), manifest.get("b_layout", "nk")
     )
-    protocol = Protocol("paired", bench.backend.default_cache, 0.03) if timed else None
+    protocol = Protocol.of(bench.backend, budget_s=0.03) if timed else None
     target = Target(entry, Path(gallery.__file__), "gallery", entry)
     return bench.measure(Job(target, None, problem, protocol, shares_worker=shares_worker))
 
@@ -88,6 +88,7 @@ def test_the_vendor_library_passes_in_every_dtype(bench, tmp_path):
     for dtype in ("fp32", "fp16", "bf16", "fp8")[: 4 if bench.backend.is_gpu else 3]:
         for k in (16, 256, 4096, 32768):
             problem = Problem({"m": side, "n": side, "k": k}, dtype, default_out_dtype(dtype), "nk")
-            measurement = bench.measure(Job(target, None, problem, Protocol("paired", "hot", 0.01)))
+            protocol = Protocol.of(bench.backend, "paired", "hot", 0.01)
+            measurement = bench.measure(Job(target, None, problem, protocol))
             assert measurement.status == "ok", (dtype, k, measurement.reason)
             assert measurement.baselines, (dtype, k, measurement.reason)

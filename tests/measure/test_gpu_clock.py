@@ -18,6 +18,7 @@ class Stream:
     def __init__(self):
         self.host = self.device = 0.0
         self.flushes = 0
+        self.event_s = 0.0
         self.cuda = SimpleNamespace(
             Event=lambda enable_timing: Event(self),
             _sleep=lambda cycles: self.queue(cycles / 2e9),
@@ -49,7 +50,7 @@ class Event:
         self.stream = stream
 
     def record(self, _=None):
-        self.stream.queue(0.0)
+        self.stream.queue(self.stream.event_s)
         self.at = self.stream.device
 
     def query(self):
@@ -72,7 +73,7 @@ def stream(monkeypatch):
 
 @pytest.fixture
 def clock(stream):
-    return gpu_clock.GpuClock(None, 1 << 20)
+    return gpu_clock.GpuClock(None, 1 << 20, lambda: False)
 
 
 def contender(stream, clock, device_s, host_s, *, blocking=False):
@@ -93,6 +94,22 @@ def test_the_hosts_time_stays_out_of_device_time(stream, clock, host_s, cold):
     assert clock.each([(kernel, 0)] * 450, cold) == pytest.approx([6 * US] * 450)
     assert stream.flushes == 450 * cold
     assert clock.burst(kernel, 0, 450) == pytest.approx(6 * US)
+
+
+@pytest.mark.parametrize("host_s", [5 * US, 80 * US])
+@pytest.mark.parametrize("idle_s", [1 * US, 300 * US])
+def test_idling_takes_the_devices_time_and_stays_out_of_the_launches(stream, clock, host_s, idle_s):
+    kernel = contender(stream, clock, 6 * US, host_s)
+    started = stream.host
+    assert clock.each([(kernel, 0)] * 450, False, idle_s) == pytest.approx([6 * US] * 450)
+    assert stream.host - started > 450 * (idle_s + 6 * US)
+
+
+def test_the_overhead_is_what_two_events_read_around_nothing(stream, clock):
+    stream.event_s = 1.2 * US
+    kernel = contender(stream, clock, 6 * US, 5 * US)
+    assert clock.overhead_s() == pytest.approx(1.2 * US)
+    assert clock.each([(kernel, 0)], cold=True)[0] - clock.overhead_s() == pytest.approx(6 * US)
 
 
 @pytest.mark.parametrize("device_s", [6 * US, 2000 * US])

@@ -6,10 +6,13 @@ import random
 
 import pytest
 
+from flopwatch.backends import get_backend
 from flopwatch.backends.runtime import Clock, Contender, Pace
 from flopwatch.errors import InputError
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
+
+GPU, CPU = get_backend("cuda"), get_backend("cpu")
 
 
 class MadeUpClock(Clock):
@@ -32,8 +35,12 @@ class MadeUpClock(Clock):
     def pace(self, launch, call_s):
         raise NotImplementedError
 
-    def each(self, turns, cold):
-        return [self._launch(*turn) for turn in turns]
+    def each(self, turns, cold, idle_s=0.0):
+        times = []
+        for turn in turns:
+            self.now += idle_s
+            times.append(self._launch(*turn))
+        return times
 
     def burst(self, contender, first, count):
         return sum(self._launch(contender, first + n) for n in range(count)) / count
@@ -47,8 +54,9 @@ def race(clock, protocol, a_s=1e-3, b_s=2e-3):
     return Timer(clock, protocol, lambda: clock.now).time(pair)
 
 
-def test_a_drifting_clock_cancels_in_the_ratio():
-    timing = race(MadeUpClock(lambda now, _: 1 + now / 2), Protocol("paired"))
+@pytest.mark.parametrize("timer", ["paired", "paired/v1"])
+def test_a_drifting_clock_cancels_in_the_ratio(timer):
+    timing = race(MadeUpClock(lambda now, _: 1 + now / 2), Protocol.of(GPU, timer))
     assert timing.figure.value == pytest.approx(2, rel=5e-4)
     assert timing.time(0).value > 1.05e-3
 
@@ -79,6 +87,38 @@ def test_sampling_stops_early_when_quiet_and_at_the_budget_when_noisy():
 def test_a_clock_that_is_still_rising_is_left_out():
     timing = race(MadeUpClock(lambda now, _: 1 + max(0, 1 - now / 0.15)), Protocol("paired"))
     assert max(timing.samples(0)) == pytest.approx(1e-3, rel=0.01)
+
+
+@pytest.mark.parametrize(("timer", "busy"), [("paired", 0.4), ("paired/v1", 1.0)])
+@pytest.mark.parametrize("a_s", [10e-6, 200e-6, 4e-3])
+def test_a_gpu_idles_between_launches(timer, busy, a_s):
+    clock = MadeUpClock()
+    race(clock, Protocol.of(GPU, timer), a_s, a_s)
+    assert len(clock.log) * a_s / clock.now == pytest.approx(busy)
+
+
+def test_sampling_waits_until_the_power_limit_lets_go_but_not_for_ever():
+    def raced(until_s):
+        clock = MadeUpClock(lambda now, _: 1.005 if now < until_s else 1)
+        clock.power_capped = lambda: clock.now < until_s
+        return set(race(clock, Protocol.of(GPU)).samples(0)), clock.now
+
+    assert raced(0.4)[0] == {1e-3}
+    assert raced(0.0)[1] < 0.6 < raced(math.inf)[1] < 1.3
+
+
+def test_what_the_events_add_is_taken_off_and_their_pattern_of_four_cancels_in_each_sample():
+    class Events(MadeUpClock):
+        def overhead_s(self):
+            return 1.25e-6
+
+        def each(self, *arguments):
+            times = super().each(*arguments)
+            return [seconds + (2e-6 if n % 4 == 2 else 1e-6) for n, seconds in enumerate(times)]
+
+    timing = race(Events(), Protocol.of(GPU), 8e-6, 16e-6)
+    assert (set(timing.samples(0)), set(timing.samples(1))) == ({8e-6}, {16e-6})
+    assert set(race(Events(), Protocol.of(GPU, "paired/v1"), 8e-6, 16e-6).samples(0)) == {9e-6, 9.5e-6}
 
 
 @pytest.mark.parametrize(("timer", "most"), [("paired", 3), ("sustained", 6)])
@@ -132,7 +172,17 @@ def test_sustained_takes_a_second_round_only_if_windows_disagree_and_the_budget_
     assert blocks_and_seconds(0.2, budget_s=16)[0] == 8
 
 
+def test_a_gpu_takes_the_newest_version_unless_asked_and_a_cpu_keeps_its_series():
+    assert Protocol.of(GPU).name == "paired/cold/normal/v2"
+    assert Protocol.of(GPU, "paired/v1").name == "paired/cold/normal/v1"
+    assert Protocol.of(CPU).name == Protocol.of(CPU, "paired/v1").name == "paired/hot/normal/v1"
+    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "pared"):
+        with pytest.raises(InputError, match=f"unknown protocol '{timer}': did you mean"):
+            Protocol.of(backend, timer)
+
+
 def test_a_stored_protocol_is_repeated_only_at_its_own_version():
+    assert [Protocol.named(f"paired/cold/normal/v{n}").rested for n in (1, 2)] == [False, True]
     assert Protocol.named("sustained/hot/normal/v2") == Protocol("sustained", "hot")
     with pytest.raises(InputError, match="not by paired/cold/normal/v9"):
         Protocol.named("paired/cold/normal/v9")

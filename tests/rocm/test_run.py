@@ -111,7 +111,9 @@ def test_a_fault_a_hang_and_a_missing_baseline_are_results_whatever_amd_smi_says
         ["no_baseline"],
     )
     assert "not supported for ROCm" in wide["reason"]
-    assert not any(result.get("telemetry") for result in records["result"])
+    assert {name for result in records["result"] for name in result.get("telemetry", ())} == {
+        "event_overhead_us"
+    }
     variant(tmp_path, "hang", "import time\n\ndef gemm(a, b, c):\n    time.sleep(600)\n")
     run(cli, environment, "--only", "hang", "--timeout", 1, status=1)
     stored = by_variant(cli.json("results")["results"])

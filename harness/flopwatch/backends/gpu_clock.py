@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -11,8 +11,10 @@ from flopwatch.backends.runtime import Clock, Contender, Launch, Pace
 
 _SLOW_S = 0.1
 _HOST_MARGIN = 1.5
-# Host time to queue a flush and two events, and the most that a blocking launch is given to reach its kernel.
+# Host time to queue a flush and two events, and to queue a hold.
 _BOOKKEEPING_S = 25e-6
+_HOLD_HOST_S = 8e-6
+# The most that a blocking launch is given to reach its kernel.
 _BLOCKING_HOST_S = 300e-6
 # A stream takes about a thousand commands before the host has to wait for it.
 _QUEUED_LAUNCHES = 200
@@ -24,8 +26,9 @@ Turn = tuple[Contender, int]
 class GpuClock(Clock):
     interleaves = True
 
-    def __init__(self, device: torch.device, flush_bytes: int) -> None:
+    def __init__(self, device: torch.device, flush_bytes: int, capped: Callable[[], bool]) -> None:
         self._device = device
+        self._capped = capped
         self._flush_bytes = flush_bytes
         self._pool: list[torch.cuda.Event] = []
 
@@ -63,6 +66,23 @@ class GpuClock(Clock):
         times = self._between_events([(plain, 0), (blocking, 0)] * 40, cold=False)
         return max(0.0, statistics.median(times[1::2]) - statistics.median(times[::2]))
 
+    @cached_property
+    def _overhead_s(self) -> float:
+        """What two events read with nothing between them, but no more than with the least kernel."""
+
+        def reading(launch: Launch) -> float:
+            times = self._between_events([(Contender(launch, Pace(0.0, 10e-6, 10e-6)), 0)] * 96, cold=False)
+            # Readings repeat in a pattern of four.
+            return statistics.median(statistics.fmean(times[n : n + 4]) for n in range(0, len(times), 4))
+
+        return min(reading(lambda _: None), reading(lambda _: torch.cuda._sleep(0)))
+
+    def overhead_s(self) -> float:
+        return self._overhead_s
+
+    def power_capped(self) -> bool:
+        return self._capped()
+
     def hold(self, seconds: float) -> None:
         # A spin that ends by itself, so a launch that synchronises cannot deadlock on it.
         torch.cuda._sleep(int(min(seconds, 1.0) * self._cycles_per_s))
@@ -95,21 +115,24 @@ class GpuClock(Clock):
         torch.cuda.synchronize()
         return over
 
-    def each(self, turns: Sequence[Turn], cold: bool) -> list[float]:
+    def each(self, turns: Sequence[Turn], cold: bool, idle_s: float = 0.0) -> list[float]:
+        times = self._between_events(turns, cold, idle_s)
         return [
             max(seconds - self._return_s, seconds / 10) if contender.pace.blocking else seconds
-            for (contender, _), seconds in zip(turns, self._between_events(turns, cold), strict=True)
+            for (contender, _), seconds in zip(turns, times, strict=True)
         ]
 
-    def _between_events(self, turns: Sequence[Turn], cold: bool) -> list[float]:
+    def _between_events(self, turns: Sequence[Turn], cold: bool, idle_s: float = 0.0) -> list[float]:
         events = self._events(2 * len(turns))
         marks = iter(events)
         stream = torch.cuda.current_stream()
         flush = self._flush if cold else None
         for stretch in _stretches(turns):
-            self.hold(_lead([contender.pace for contender, _ in stretch], _BOOKKEEPING_S))
+            self.hold(_lead([contender.pace for contender, _ in stretch], idle_s))
             for contender, buffers in stretch:
                 start, end = next(marks), next(marks)
+                if idle_s:
+                    self.hold(idle_s)
                 if flush is not None:
                     flush.zero_()
                 start.record(stream)
@@ -152,12 +175,13 @@ def _stretches(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
         yield stretch
 
 
-def _lead(paces: Sequence[Pace], bookkeeping_s: float) -> float:
+def _lead(paces: Sequence[Pace], idle_s: float) -> float:
     """The head start with which the host has queued each launch before the device reaches it."""
+    bookkeeping_s = _BOOKKEEPING_S + _HOLD_HOST_S * bool(idle_s)
     behind = lead = 0.0
     for pace in paces:
         host_s = min(pace.host_s, _BLOCKING_HOST_S) if pace.blocking else pace.host_s
         behind += _HOST_MARGIN * (host_s + bookkeeping_s)
         lead = max(lead, behind)
-        behind -= pace.device_s
+        behind -= idle_s + pace.device_s
     return lead + 100e-6

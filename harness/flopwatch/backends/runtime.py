@@ -51,12 +51,20 @@ class Clock(ABC):
         """`call_s` is what an earlier call took. If that was slow, it is not timed again."""
 
     @abstractmethod
-    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool) -> list[float]:
-        """The device time of each launch, after emptying the cache if `cold`."""
+    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
+        """The device time of each launch, after a GPU idles for `idle_s`, and empties its cache if `cold`."""
 
     @abstractmethod
     def burst(self, contender: Contender, first: int, count: int) -> float:
         """The typical time of `count` launches back to back, on buffer sets `first` onwards."""
+
+    def overhead_s(self) -> float:
+        """The part of each time from `each` that is the clock's own."""
+        return 0.0
+
+    def power_capped(self) -> bool:
+        """Whether the device is known to be holding its clock down now, to save power."""
+        return False
 
     def hold(self, seconds: float) -> None:  # noqa: B027
         """Keeps the device busy, so that what is queued next starts without waiting for the host."""

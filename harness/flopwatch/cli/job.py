@@ -21,7 +21,7 @@ from flopwatch.variants.discovery import discover
 
 def _sweep(work: Sweep, project: Project, order: Order) -> Report:
     backend = get_backend(order.backend)
-    protocol = Protocol(work.protocol, work.cache or backend.default_cache, work.budget_s)
+    protocol = Protocol.of(backend, work.protocol, work.cache, work.budget_s)
     with Bench(backend, order.device, work.timeout_s or DEFAULT_TIMEOUT_S) as bench:
         note = f"job {order.job.id}"
         sweeper = Sweeper([bench], protocol, None, work.only, work.shapes, False, work.counters, note)

@@ -44,7 +44,8 @@ ProtocolOption = Annotated[
     typer.Option(
         "--protocol",
         metavar="P",
-        help="paired, to find changes; or sustained, for the speed that a long job sees.",
+        help="paired, to find changes; or sustained, for the speed that a long job sees. "
+        "paired/v1 continues a GPU's series of that version.",
     ),
 ]
 CacheOption = Annotated[

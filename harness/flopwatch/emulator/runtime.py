@@ -25,7 +25,7 @@ class _NoClock(Clock):
     def pace(self, launch: Launch, call_s: float) -> Pace:
         raise Unsupported(_NO_SPEED)
 
-    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool) -> list[float]:
+    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
         raise Unsupported(_NO_SPEED)
 
     def burst(self, contender: Contender, first: int, count: int) -> float:

@@ -37,7 +37,7 @@ def _baseline(bench: Bench) -> Check:
         probe = Path(folder) / "probe.py"
         probe.write_text(_PROBE)
         problem = Problem({"m": 256, "n": 256, "k": 256}, dtype, dtype, "nk")
-        protocol = Protocol("paired", "hot", 0.01)
+        protocol = Protocol.of(bench.backend, "paired", "hot", 0.01)
         measurement = bench.measure(
             Job(Target("probe", probe, "probe", "gemm"), None, problem, protocol, screening=True)
         )

@@ -2,38 +2,62 @@
 
 from dataclasses import dataclass
 
+from flopwatch.backends.base import Backend
 from flopwatch.errors import InputError, suggest
 
-# Raise a timer's version with any change to it that can move a number. Its series then start anew.
-VERSIONS = {"paired": 1, "sustained": 2}
-TIMERS = tuple(VERSIONS)
+# A change to a timer that can move a number makes a new version, whose series start anew. The old version
+# stays, so that its series can go on and its findings be confirmed. A CPU uses the first, and a GPU the last.
+VERSIONS = {"paired": (1, 2), "sustained": (2,)}
 CACHES = ("cold", "hot")
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """`budget_s` bounds the sampling of one comparison; it changes the interval, not the level."""
+    """`budget_s` bounds the sampling of one comparison; it changes the interval, not the level.
+
+    With no `version` it is the timer's first: `of` gives the one for a backend.
+    """
 
     timer: str = "paired"
     cache: str = "cold"
     budget_s: float | None = None
+    version: int = 0
 
     def __post_init__(self) -> None:
-        for kind, value, known in (("protocol", self.timer, TIMERS), ("cache state", self.cache, CACHES)):
-            if value not in known:
-                raise InputError(f"unknown {kind} '{value}': {suggest(value, known)}")
+        object.__setattr__(self, "version", self.version or VERSIONS[self.timer][0])
+        if self.cache not in CACHES:
+            raise InputError(f"unknown cache state '{self.cache}': {suggest(self.cache, CACHES)}")
         if self.budget_s is not None and not 0 < self.budget_s < float("inf"):
             raise InputError(f"the time budget must be a positive number of seconds, not {self.budget_s}")
 
     @classmethod
+    def of(
+        cls, backend: Backend, timer: str = "paired", cache: str | None = None, budget_s: float | None = None
+    ) -> "Protocol":
+        """`timer` may name its version, as `paired/v1` does."""
+        known = {name: (name, versions[-1 if backend.is_gpu else 0]) for name, versions in VERSIONS.items()}
+        for name, versions in VERSIONS.items():
+            known |= {f"{name}/v{v}": (name, v) for v in versions if v <= known[name][1]}
+        if timer not in known:
+            raise InputError(f"unknown protocol '{timer}': {suggest(timer, list(known))}")
+        name, version = known[timer]
+        return cls(name, cache or backend.default_cache, budget_s, version)
+
+    @classmethod
     def named(cls, name: str) -> "Protocol":
         """The protocol of a stored run, to measure the same way again."""
-        timer, cache, *_ = [*name.split("/"), ""]
-        protocol = cls(timer, cache)
-        if protocol.name != name:
-            raise InputError(f"this flopwatch measures by {protocol.name}, not by {name}")
-        return protocol
+        known = [cls(t, cache, version=v) for t in VERSIONS for v in VERSIONS[t] for cache in CACHES]
+        for protocol in known:
+            if protocol.name == name:
+                return protocol
+        names = ", ".join(protocol.name for protocol in known)
+        raise InputError(f"this flopwatch measures by {names}, not by {name}")
 
     @property
     def name(self) -> str:
-        return f"{self.timer}/{self.cache}/normal/v{VERSIONS[self.timer]}"
+        return f"{self.timer}/{self.cache}/normal/v{self.version}"
+
+    @property
+    def rested(self) -> bool:
+        """Whether a GPU is kept under its power limit, and the events' own time is taken off."""
+        return self.timer == "paired" and self.version >= 2

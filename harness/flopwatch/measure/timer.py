@@ -27,6 +27,15 @@ _BATCH_BLOCKS = 48
 _FLUSH_S = 100e-6
 _STEADY = 0.01
 
+# At its power limit a card keeps changing its clock, and two kernels' ratio moves with it. Idling before each
+# launch keeps it under the limit. After heavy work an H100 takes up to 0.4 s to be back at its full clock.
+_IDLE_SHARE = 1.5
+_LONGEST_IDLE_S = 0.02
+_RECOVERY_S = 0.6
+# On an H100, every fourth pair of events reads about 1 us more. Where that matters, a sample is a block
+# and its mirror image, which puts each kernel in each of the four places.
+_MIRRORED_BLOCK_S = 0.004
+
 _TURN_S = 0.005
 
 _WINDOW_S = 0.1
@@ -91,6 +100,7 @@ class Timer:
         self._cold = protocol.cache == "cold"
         self._random = random.Random()
         self._next_set = 0
+        self.overhead_s = clock.overhead_s() if protocol.rested else 0.0
 
     def time(self, contenders: Sequence[Contender]) -> Timing:
         """Times two kernels against each other, or one alone."""
@@ -102,9 +112,12 @@ class Timer:
         if block_s > _SLOW_BLOCK_S:
             batches, stopping = self._one_each(contenders), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
-            batches = self._interleaved(contenders, block_s)
             stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or 0.6))
-            self._warm_up(batches, min(0.2, stopping.budget_s / 3))
+            warm_up_s = min(0.2, stopping.budget_s / 3)
+            batches = self._interleaved(contenders, block_s, min(_BATCH_S, warm_up_s))
+            if self._protocol.rested:
+                self._recover(min(_RECOVERY_S, budget_s or math.inf), batches)
+            self._warm_up(batches, warm_up_s)
         else:
             batches = self._in_turns(contenders)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
@@ -125,17 +138,38 @@ class Timer:
         self._next_set += count
         return self._next_set - count
 
-    def _interleaved(self, contenders: Sequence[Contender], block_s: float) -> Iterator[list[Block]]:
-        length = 2 * len(contenders)
+    def _each(self, turns: Sequence[tuple[Contender, int]], idle_s: float = 0.0) -> list[float]:
+        times = self._clock.each(turns, self._cold, idle_s)
+        return [max(seconds - self.overhead_s, seconds / 10) for seconds in times]
+
+    def _interleaved(
+        self, contenders: Sequence[Contender], block_s: float, batch_s: float
+    ) -> Iterator[list[Block]]:
+        length, rested = 2 * len(contenders), self._protocol.rested
+        idle_s = min(_IDLE_SHARE * block_s / length, _LONGEST_IDLE_S) if rested else 0.0
         host_s = sum(2 * contender.pace.host_s for contender in contenders)
-        size = max(1, min(_BATCH_BLOCKS, round(_BATCH_S / (block_s + host_s + length * _FLUSH_S))))
+        blocks = min(_BATCH_BLOCKS, batch_s / (block_s + host_s + length * (_FLUSH_S + idle_s)))
+        halves = 2 if rested and block_s < _MIRRORED_BLOCK_S else 1
         while True:
-            orders = [self._order(len(contenders)) for _ in range(size)]
+            samples = [self._mirrored(len(contenders))[:halves] for _ in range(round(blocks / halves) or 1)]
+            orders = list(itertools.chain(*samples))
             sets = [self._sets(1) for _ in orders]
             turns = [(contenders[who], n) for n, order in zip(sets, orders, strict=True) for who in order]
             # The first launch after a pause runs on a rested device, so it is not a sample.
-            times = self._clock.each([self._random.choice(turns), *turns], self._cold)[1:]
-            yield [_means(order, times[n * length : (n + 1) * length]) for n, order in enumerate(orders)]
+            times = iter(self._each([self._random.choice(turns), *turns], idle_s)[1:])
+            yield [
+                _means(list(itertools.chain(*sample)), list(itertools.islice(times, halves * length)))
+                for sample in samples
+            ]
+
+    def _mirrored(self, count: int) -> list[list[int]]:
+        order = self._order(count)
+        return [order, [count - 1 - who for who in order]]
+
+    def _recover(self, longest_s: float, batches: Iterator[list[Block]]) -> None:
+        started = self._now()
+        while self._clock.power_capped() and self._now() - started < longest_s:
+            next(batches)
 
     def _warm_up(self, batches: Iterator[list[Block]], longest_s: float) -> None:
         """Until two batches in a row agree: clocks rise from idle, then fall to the power limit."""
@@ -167,7 +201,7 @@ class Timer:
                 self._clock.rest()
                 quick = contenders[who].pace.device_s < _WINDOW_S
                 turns = [(contenders[who], self._sets(1)) for _ in range(2 if quick else 1)]
-                times.append(self._clock.each(turns, self._cold)[-1])
+                times.append(self._each(turns)[-1])
             yield [_means(order, times)]
 
     def _burst(self, contender: Contender, count: int) -> float:

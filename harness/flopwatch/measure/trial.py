@@ -130,6 +130,8 @@ def _time(
         partner.record(timing) for partner, timing in zip(partners, timings, strict=False)
     ]
     measurement.telemetry = monitor.values()
+    if timer.overhead_s:
+        measurement.telemetry["event_overhead_us"] = round(1e6 * timer.overhead_s, 3)
     measurement.flags += sorted(monitor.flags()) + ["blocking_launch"] * subject.pace.blocking
 
     checker.undamaged()

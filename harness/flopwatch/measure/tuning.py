@@ -142,7 +142,9 @@ class Tuner:
             problem = case.variant.problem(case.shape)
             if budget_s and (why := ruled_out(self.bench.device, problem, case.recipe.values, search.best_s)):
                 return why
-            protocol = Protocol("paired", self.protocol.cache, budget_s) if budget_s else self.protocol
+            protocol = self.protocol
+            if budget_s:
+                protocol = Protocol.of(self.bench.backend, "paired", protocol.cache, budget_s)
             job = replace(case.job(artifact, protocol), screening=budget_s is not None, shares_worker=True)
             measurement = self.bench.measure(job)
             if measurement.status in ("crashed", "wrong"):

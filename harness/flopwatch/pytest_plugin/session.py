@@ -138,8 +138,8 @@ def open_session(config: pytest.Config) -> Iterator[Session]:
     with ExitStack() as stack:
         try:
             project, backend = Project.find(), get_backend(config.getoption("flopwatch_backend"))
-            cache = config.getoption("flopwatch_cache") or backend.default_cache
-            protocol = Protocol(config.getoption("flopwatch_protocol"), cache)
+            timer, cache = config.getoption("flopwatch_protocol"), config.getoption("flopwatch_cache")
+            protocol = Protocol.of(backend, timer, cache)
             runtime = backend.runtime(0)
             device = runtime.device
             if device.card:

@@ -51,6 +51,9 @@ class Trials:
             return Measurement(artifact.status, artifact.reason)
         return self._bench.measure(Case(recipe, shape, None).job(artifact, protocol))
 
+    def _protocol(self, timer: str, cache: str, budget_s: float) -> Protocol:
+        return Protocol.of(self._bench.backend, timer, cache, budget_s)
+
     def all(self) -> Iterator[Check]:
         device = self._bench.device
         yield Check(
@@ -58,12 +61,12 @@ class Trials:
         )
         yield self._resources()
         for name, assumption in _RUNGS.items():
-            measurement = self._measure(name, _TILES, Protocol("paired", "hot", 0.05))
+            measurement = self._measure(name, _TILES, self._protocol("paired", "hot", 0.05))
             yield Check(assumption, measurement.status == "ok", f"{name}: {_outcome(measurement)}")
             if name != "pingpong":
                 yield self._baseline(self._cases[name].variant.manifest.dtype, measurement)
         yield self._baseline(
-            "bf16 to fp32", self._measure("torch-fp32-out", _TILE, Protocol("paired", "hot", 0.05))
+            "bf16 to fp32", self._measure("torch-fp32-out", _TILE, self._protocol("paired", "hot", 0.05))
         )
         yield from self._cache_and_telemetry()
         yield from self._faults()
@@ -89,15 +92,15 @@ class Trials:
         return Check(name, proven, f"{baseline.name} {baseline.version or 'of unknown version'}, {shown}")
 
     def _cache_and_telemetry(self) -> Iterator[Check]:
-        hot = self._measure("torch", _SKINNY, Protocol("paired", "hot", 0.3))
-        cold = self._measure("torch", _SKINNY, Protocol("paired", "cold", 0.3))
+        hot = self._measure("torch", _SKINNY, self._protocol("paired", "hot", 0.3))
+        cold = self._measure("torch", _SKINNY, self._protocol("paired", "cold", 0.3))
         name = "a cold cache is cold beyond the L2"
         if hot.time_s and cold.time_s:
             detail = f"reading 64 MiB takes {hot.time_s * 1e6:.1f} us hot and {cold.time_s * 1e6:.1f} us cold"
             yield Check(name, cold.time_s > _COLD_SLOWDOWN * hot.time_s, detail)
         else:
             yield Check(name, False, _outcome(cold if hot.time_s else hot))
-        long = self._measure("torch", _SKINNY, Protocol("sustained", "hot", 3.0))
+        long = self._measure("torch", _SKINNY, self._protocol("sustained", "hot", 3.0))
         complete = {"clock_mhz", "power_w", "power_capped_share"} <= long.telemetry.keys()
         yield Check(
             "amd-smi gives clock, power and throttling", complete, str(long.telemetry or _outcome(long))

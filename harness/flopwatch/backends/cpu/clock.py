@@ -40,7 +40,7 @@ class CpuClock(Clock):
             call_s = min(_timed(launch, 0) for _ in range(3))
         return Pace(call_s, call_s, call_s)
 
-    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool) -> list[float]:
+    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
         return [_timed(contender.launch, buffers) for contender, buffers in turns]
 
     def burst(self, contender: Contender, first: int, count: int) -> float:

@@ -75,5 +75,8 @@ class CudaRuntime(GpuRuntime):
     def gemm(self, problem: Problem) -> Library:
         return Library("cuBLASLt", self.torch_gemm(problem), _cublaslt_version())
 
+    def power_capped(self) -> bool:
+        return self._nvml.power_capped()
+
     def read(self) -> Reading:
         return self._nvml.read()

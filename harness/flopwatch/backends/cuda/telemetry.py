@@ -34,6 +34,10 @@ class Nvml:
             "power_limit_w": milliwatts and str(milliwatts // 1000),
         }
 
+    def power_capped(self) -> bool:
+        reasons = self._handle and _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._handle)
+        return bool((reasons or 0) & _POWER_CAP)
+
     def read(self) -> Reading:
         handle = self._handle
         if handle is None:

@@ -43,7 +43,7 @@ def _by_hand(
     return Request(
         project=project.name,
         backend=chosen.name,
-        protocol=Protocol(timer, cache or chosen.default_cache).name,
+        protocol=Protocol.of(chosen, timer, cache).name,
         good=good,
         bad=bad,
         probes=[Probe(variant=variant.name, shape=shape, kind="slower")],

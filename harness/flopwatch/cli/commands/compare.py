@@ -47,7 +47,7 @@ def command(
     """Time B against A on one device, and say whether B is faster, slower or the same."""
     project, here = open_catalogue(kernels)
     chosen = choose_backend(backend, here)
-    method = Protocol(protocol, cache or chosen.default_cache, budget)
+    method = Protocol.of(chosen, protocol, cache, budget)
     margins = Margins.of(chosen) if within is None else replace(Margins.of(chosen), within=within / 100)
     with Bench(chosen, device, timeout) as bench, ExitStack() as exports:
         reference = open_side(a or default_reference(project), project, here, exports)

@@ -41,7 +41,7 @@ def command(
     """Time a variant, then collect its counters and its baseline's, store them, and explain them."""
     project, catalogue = open_catalogue(kernels)
     chosen = choose_backend(backend, catalogue)
-    method = Protocol("paired", cache or chosen.default_cache, budget)
+    method = Protocol.of(chosen, "paired", cache, budget)
     wanted = choose_shapes([catalogue.one(chosen.name, variant)], shape or [], project.settings.shapes)
     with Bench(chosen, device, timeout) as bench:
         collector = Collector(bench, method, counters, warn, report=report, trace=trace)

@@ -57,7 +57,7 @@ def command(
     """Build, check and time the variants against their baselines, and store the results."""
     project, catalogue = open_catalogue(kernels)
     chosen = choose_backend(backend, catalogue)
-    method = Protocol(protocol, cache or chosen.default_cache, budget)
+    method = Protocol.of(chosen, protocol, cache, budget)
     shas = commits_of(project, commits) if commits else None
     if not confirm_budget > 0:
         raise InputError(f"--confirm-budget must be a positive number of seconds, not {confirm_budget}")

@@ -39,7 +39,7 @@ def command(
     """Find a variant's best [tune] values for each shape. If interrupted, run it again to resume."""
     project, catalogue = open_catalogue(kernels)
     chosen = choose_backend(backend, catalogue)
-    method = Protocol(protocol, cache or chosen.default_cache, budget)
+    method = Protocol.of(chosen, protocol, cache, budget)
     variant = catalogue.one(chosen.name, name)
     if not variant.manifest.tune:
         raise InputError(f"{variant.name} has nothing to tune: add a [tune] table to its variant.toml")
