@@ -73,7 +73,7 @@ def stream(monkeypatch):
 
 @pytest.fixture
 def clock(stream):
-    return gpu_clock.GpuClock(None, 1 << 20, lambda: False)
+    return gpu_clock.GpuClock(None, 1 << 20, lambda: 0.0)
 
 
 def contender(stream, clock, device_s, host_s, *, blocking=False):
@@ -103,6 +103,13 @@ def test_idling_takes_the_devices_time_and_stays_out_of_the_launches(stream, clo
     started = stream.host
     assert clock.each([(kernel, 0)] * 450, False, idle_s) == pytest.approx([6 * US] * 450)
     assert stream.host - started > 450 * (idle_s + 6 * US)
+
+
+def test_full_speed_is_the_highest_clock_seen_once_it_has_held(clock):
+    readings = [1965, 1965, 1980, 1980, 1905, 1965, 1980]
+    told = gpu_clock.GpuClock(None, 1 << 20, iter(readings).__next__)
+    assert [told.at_full_speed() for _ in readings] == [False, True, False, True, False, False, True]
+    assert clock.at_full_speed(), "a card that does not tell is not waited for"
 
 
 def test_the_overhead_is_what_two_events_read_around_nothing(stream, clock):

@@ -97,10 +97,11 @@ def test_a_gpu_idles_between_launches(timer, busy, a_s):
     assert len(clock.log) * a_s / clock.now == pytest.approx(busy)
 
 
-def test_sampling_waits_until_the_power_limit_lets_go_but_not_for_ever():
+def test_sampling_starts_again_until_the_clock_is_back_but_not_for_ever():
     def raced(until_s):
+        """The card tells of its clock a fifth of a second late."""
         clock = MadeUpClock(lambda now, _: 1.005 if now < until_s else 1)
-        clock.power_capped = lambda: clock.now < until_s
+        clock.at_full_speed = lambda: not 0.2 < clock.now < until_s + 0.2
         return set(race(clock, Protocol.of(GPU)).samples(0)), clock.now
 
     assert raced(0.4)[0] == {1e-3}

@@ -34,7 +34,7 @@ class GpuRuntime(Runtime):
             raise EnvironmentFailure(f"PyTorch cannot open GPU {index}: {first_line(error)}") from error
         self.torch_device = torch.device("cuda", index)
         self.flush_bytes = flush_size(self.last_level_cache_bytes())
-        self.clock = GpuClock(self.torch_device, self.flush_bytes, self.power_capped)
+        self.clock = GpuClock(self.torch_device, self.flush_bytes, self.clock_mhz)
         # The baseline is held to the variants' rule: full precision throughout, fp32 sums.
         matmul = torch.backends.cuda.matmul
         matmul.allow_tf32 = False
@@ -45,9 +45,9 @@ class GpuRuntime(Runtime):
     def last_level_cache_bytes(self) -> int:
         return int(self.properties.L2_cache_size)
 
-    def power_capped(self) -> bool:
-        """It is asked between batches of launches, so only a backend that can tell at once says so."""
-        return False
+    def clock_mhz(self) -> float:
+        """It is asked between batches of launches, so a backend that cannot tell at once gives 0."""
+        return 0.0
 
     def free_bytes(self) -> int:
         return int(torch.cuda.mem_get_info(self.torch_device)[0])

@@ -26,9 +26,10 @@ Turn = tuple[Contender, int]
 class GpuClock(Clock):
     interleaves = True
 
-    def __init__(self, device: torch.device, flush_bytes: int, capped: Callable[[], bool]) -> None:
+    def __init__(self, device: torch.device, flush_bytes: int, read_mhz: Callable[[], float]) -> None:
         self._device = device
-        self._capped = capped
+        self._read_mhz = read_mhz
+        self._highest_mhz = 0.0
         self._flush_bytes = flush_bytes
         self._pool: list[torch.cuda.Event] = []
 
@@ -80,8 +81,10 @@ class GpuClock(Clock):
     def overhead_s(self) -> float:
         return self._overhead_s
 
-    def power_capped(self) -> bool:
-        return self._capped()
+    def at_full_speed(self) -> bool:
+        highest, now = self._highest_mhz, self._read_mhz()
+        self._highest_mhz = max(highest, now)
+        return now == highest
 
     def hold(self, seconds: float) -> None:
         # A spin that ends by itself, so a launch that synchronises cannot deadlock on it.

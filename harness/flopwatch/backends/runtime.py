@@ -62,9 +62,9 @@ class Clock(ABC):
         """The part of each time from `each` that is the clock's own."""
         return 0.0
 
-    def power_capped(self) -> bool:
-        """Whether the device is known to be holding its clock down now, to save power."""
-        return False
+    def at_full_speed(self) -> bool:
+        """False if the device's clock is under the highest that it has shown, or has only now reached it."""
+        return True
 
     def hold(self, seconds: float) -> None:  # noqa: B027
         """Keeps the device busy, so that what is queued next starts without waiting for the host."""

@@ -28,7 +28,7 @@ _FLUSH_S = 100e-6
 _STEADY = 0.01
 
 # At its power limit a card keeps changing its clock, and two kernels' ratio moves with it. Idling before each
-# launch keeps it under the limit. After heavy work an H100 takes up to 0.4 s to be back at its full clock.
+# launch keeps it under the limit. After heavy work an H100 takes about 0.4 s to be back at its full clock.
 _IDLE_SHARE = 1.5
 _LONGEST_IDLE_S = 0.02
 _RECOVERY_S = 0.6
@@ -115,17 +115,22 @@ class Timer:
             stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or 0.6))
             warm_up_s = min(0.2, stopping.budget_s / 3)
             batches = self._interleaved(contenders, block_s, min(_BATCH_S, warm_up_s))
-            if self._protocol.rested:
-                self._recover(min(_RECOVERY_S, budget_s or math.inf), batches)
             self._warm_up(batches, warm_up_s)
         else:
             batches = self._in_turns(contenders)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
+        waits = self._protocol.rested and block_s <= _SLOW_BLOCK_S
+        return Timing(self._sample(batches, stopping, waits * min(_RECOVERY_S, budget_s or math.inf)))
+
+    def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, patience_s: float) -> list[Block]:
+        """In the first `patience_s`, it starts again whenever the device is not at its full speed."""
         blocks: list[Block] = []
-        started = self._now()
+        first = started = self._now()
         while not stopping.met(blocks, self._now() - started):
             blocks += next(batches)
-        return Timing(blocks)
+            if self._now() - first < patience_s and not self._clock.at_full_speed():
+                blocks, started = [], self._now()
+        return blocks
 
     def _order(self, count: int) -> list[int]:
         order = self._random.sample(range(count), count)
@@ -165,11 +170,6 @@ class Timer:
     def _mirrored(self, count: int) -> list[list[int]]:
         order = self._order(count)
         return [order, [count - 1 - who for who in order]]
-
-    def _recover(self, longest_s: float, batches: Iterator[list[Block]]) -> None:
-        started = self._now()
-        while self._clock.power_capped() and self._now() - started < longest_s:
-            next(batches)
 
     def _warm_up(self, batches: Iterator[list[Block]], longest_s: float) -> None:
         """Until two batches in a row agree: clocks rise from idle, then fall to the power limit."""

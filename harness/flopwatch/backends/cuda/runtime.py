@@ -40,6 +40,7 @@ class CudaRuntime(GpuRuntime):
         super().__init__(index)
         self._capability = (self.properties.major, self.properties.minor)
         self._nvml = Nvml(f"GPU-{self.properties.uuid}")
+        self.clock.at_full_speed()  # It learns the highest clock before any work can lower it.
 
     @cached_property
     def device(self) -> Device:
@@ -75,8 +76,8 @@ class CudaRuntime(GpuRuntime):
     def gemm(self, problem: Problem) -> Library:
         return Library("cuBLASLt", self.torch_gemm(problem), _cublaslt_version())
 
-    def power_capped(self) -> bool:
-        return self._nvml.power_capped()
+    def clock_mhz(self) -> float:
+        return self._nvml.clock_mhz()
 
     def read(self) -> Reading:
         return self._nvml.read()

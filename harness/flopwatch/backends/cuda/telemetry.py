@@ -34,9 +34,10 @@ class Nvml:
             "power_limit_w": milliwatts and str(milliwatts // 1000),
         }
 
-    def power_capped(self) -> bool:
-        reasons = self._handle and _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._handle)
-        return bool((reasons or 0) & _POWER_CAP)
+    def clock_mhz(self) -> float:
+        if self._handle is None:
+            return 0.0
+        return float(_ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM) or 0)
 
     def read(self) -> Reading:
         handle = self._handle
