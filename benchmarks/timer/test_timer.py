@@ -50,18 +50,20 @@ def runtime():
 
 
 def contenders(runtime, size, *entries):
+    """And a function that makes a timer for them, as the harness would."""
     workload = Workload(Gemm(), square(size), runtime)
     workload.scramble()
     workload.spread()
     launches = [workload.bind(entry) for entry in entries]
     for launch in launches:
         launch(0)
-    return [Contender(launch, runtime.clock.pace(launch, 2e-3)) for launch in launches]
+    paced = [Contender(launch, runtime.clock.pace(launch, 2e-3)) for launch in launches]
+    return paced, partial(Timer, runtime.clock, peak_s=workload.peak_s)
 
 
-def ratios(runtime, pair, count, protocol=PAIRED):
+def ratios(pair, timer, count):
     started = time.perf_counter()
-    figures = [Timer(runtime.clock, protocol).time(pair).figure for _ in range(count)]
+    figures = [timer(PAIRED).time(pair).figure for _ in range(count)]
     return figures, (time.perf_counter() - started) / count
 
 
@@ -129,7 +131,7 @@ def test_the_sustained_baseline_beside_a_slow_and_a_fast_partner(report):
 @pytest.mark.parametrize("size", SIZES)
 def test_a_kernel_against_itself(report, runtime, size):
     def study():
-        figures, seconds = ratios(runtime, contenders(runtime, size, gemms.library, gemms.library), 20)
+        figures, seconds = ratios(*contenders(runtime, size, gemms.library, gemms.library), 20)
         return {
             "flopwatch": summary([abs(figure.value - 1) for figure in figures], seconds),
             "intervals_holding_1": sum(figure.low <= 1 <= figure.high for figure in figures),
@@ -152,15 +154,15 @@ def test_a_planted_slowdown_and_none(report, runtime):
         return contenders(runtime, 4096, partial(gemms.tiled, cycles=cycles), gemms.tiled)
 
     def slowdown(cycles, count):
-        return 1 / statistics.fmean(figure.value for figure in ratios(runtime, pair(cycles), count)[0]) - 1
+        return 1 / statistics.fmean(figure.value for figure in ratios(*pair(cycles), count)[0]) - 1
 
     def study():
         cycles = 500
         for _ in range(3):
             cycles = round(cycles * 0.005 / max(slowdown(cycles, 1), 0.001))
-        planted, _ = ratios(runtime, pair(cycles), 20)
+        planted, _ = ratios(*pair(cycles), 20)
         level = statistics.fmean(figure.value for figure in planted)
-        quiet, seconds = ratios(runtime, pair(0), 200)
+        quiet, seconds = ratios(*pair(0), 200)
         return {
             "planted_pct": round(100 * (1 / level - 1), 3),
             "called_slower_of_20": verdicts(planted).count("slower"),
@@ -180,17 +182,22 @@ def test_device_time_against_the_profiler(report, runtime, size):
     """The profiler lengthens the time between two events, so the timer runs with it and without it."""
 
     def study():
-        plain, blocking = contenders(runtime, size, gemms.library, gemms.blocking)
-        timer = Timer(runtime.clock, PAIRED)
-        unwatched_s = timer.time([plain]).time(0).value
+        (plain, blocking), timer = contenders(runtime, size, gemms.library, gemms.blocking)
+
+        def alone():
+            time.sleep(1)  # Each timing then starts at the same clock.
+            return timer(replace(PAIRED, budget_s=0.4)).time([plain]).time(0).value
+
+        unwatched_s = alone()
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            watched_s = Timer(runtime.clock, replace(PAIRED, budget_s=0.2)).time([plain]).time(0).value
+            watched_s = alone()
         kernels = [each for each in profile.events() if "nvjet" in each.name or "gemm" in each.name.lower()]
-        twins = timer.time([blocking, plain])
+        kernels = sorted(kernels, key=lambda each: each.time_range.start)[len(kernels) // 4 :]  # no warm-up
+        twins = timer(PAIRED).time([blocking, plain])
         return {
             "flopwatch_us": round(1e6 * unwatched_s, 2),
             "flopwatch_under_the_profiler_us": round(1e6 * watched_s, 2),
-            "taken_off_us": round(1e6 * timer.overhead_s, 2),
+            "taken_off_us": round(1e6 * runtime.clock.overhead_s(), 2),
             "profiler_us": round(statistics.median(event.device_time for event in kernels), 2),
             "blocking_detected": [plain.pace.blocking, blocking.pace.blocking],
             "plain_us": round(1e6 * twins.time(1).value, 2),

@@ -49,9 +49,9 @@ class MadeUpClock(Clock):
         self.log.append(("rest", None))
 
 
-def race(clock, protocol, a_s=1e-3, b_s=2e-3):
+def race(clock, protocol, a_s=1e-3, b_s=2e-3, peak_s=0.0):
     pair = [Contender(name, Pace(seconds, 0.0, seconds)) for name, seconds in (("a", a_s), ("b", b_s))]
-    return Timer(clock, protocol, lambda: clock.now).time(pair)
+    return Timer(clock, protocol, lambda: clock.now, peak_s=peak_s).time(pair)
 
 
 @pytest.mark.parametrize("timer", ["paired", "paired/v1"])
@@ -95,6 +95,14 @@ def test_a_gpu_idles_between_launches(timer, busy, a_s):
     clock = MadeUpClock()
     race(clock, Protocol.of(GPU, timer), a_s, a_s)
     assert len(clock.log) * a_s / clock.now == pytest.approx(busy)
+
+
+def test_a_long_problem_runs_at_the_power_limit_and_waits_for_no_clock():
+    clock = MadeUpClock()
+    clock.at_full_speed = lambda: False
+    race(clock, Protocol.of(GPU), 2e-3, 2e-3, peak_s=1e-3)
+    assert len(clock.log) * 2e-3 == pytest.approx(clock.now)
+    assert clock.now < 0.6
 
 
 def test_sampling_starts_again_until_the_clock_is_back_but_not_for_ever():
@@ -183,7 +191,7 @@ def test_a_gpu_takes_the_newest_version_unless_asked_and_a_cpu_keeps_its_series(
 
 
 def test_a_stored_protocol_is_repeated_only_at_its_own_version():
-    assert [Protocol.named(f"paired/cold/normal/v{n}").rested for n in (1, 2)] == [False, True]
+    assert [Protocol.named(f"paired/cold/normal/v{n}").refined for n in (1, 2)] == [False, True]
     assert Protocol.named("sustained/hot/normal/v2") == Protocol("sustained", "hot")
     with pytest.raises(InputError, match="not by paired/cold/normal/v9"):
         Protocol.named("paired/cold/normal/v9")

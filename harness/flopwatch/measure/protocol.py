@@ -58,6 +58,6 @@ class Protocol:
         return f"{self.timer}/{self.cache}/normal/v{self.version}"
 
     @property
-    def rested(self) -> bool:
-        """Whether a GPU is kept under its power limit, and the events' own time is taken off."""
+    def refined(self) -> bool:
+        """Whether pairs allow for a GPU's power limit, and for what its events add."""
         return self.timer == "paired" and self.version >= 2

@@ -32,6 +32,9 @@ _STEADY = 0.01
 _IDLE_SHARE = 1.5
 _LONGEST_IDLE_S = 0.02
 _RECOVERY_S = 0.6
+# A problem that needs this long at the peak rate repeats better at the limit. The choice follows the problem,
+# not a measured time, so that a series never changes sides.
+_LONG_PROBLEM_S = 0.5e-3
 # On an H100, every fourth pair of events reads about 1 us more. Where that matters, a sample is a block
 # and its mirror image, which puts each kernel in each of the four places.
 _MIRRORED_BLOCK_S = 0.004
@@ -93,14 +96,22 @@ class Timing:
 
 
 class Timer:
+    """`peak_s` is the time of the problem's arithmetic at the device's peak rate, if that is known."""
+
     def __init__(
-        self, clock: Clock, protocol: Protocol, now: Callable[[], float] = time.perf_counter
+        self,
+        clock: Clock,
+        protocol: Protocol,
+        now: Callable[[], float] = time.perf_counter,
+        *,
+        peak_s: float = 0.0,
     ) -> None:
         self._clock, self._protocol, self._now = clock, protocol, now
         self._cold = protocol.cache == "cold"
         self._random = random.Random()
         self._next_set = 0
-        self.overhead_s = clock.overhead_s() if protocol.rested else 0.0
+        self._idles = protocol.refined and peak_s < _LONG_PROBLEM_S
+        self.overhead_s = clock.overhead_s() if protocol.refined else 0.0
 
     def time(self, contenders: Sequence[Contender]) -> Timing:
         """Times two kernels against each other, or one alone."""
@@ -119,7 +130,7 @@ class Timer:
         else:
             batches = self._in_turns(contenders)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
-        waits = self._protocol.rested and block_s <= _SLOW_BLOCK_S
+        waits = self._idles and block_s <= _SLOW_BLOCK_S
         return Timing(self._sample(batches, stopping, waits * min(_RECOVERY_S, budget_s or math.inf)))
 
     def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, patience_s: float) -> list[Block]:
@@ -150,11 +161,11 @@ class Timer:
     def _interleaved(
         self, contenders: Sequence[Contender], block_s: float, batch_s: float
     ) -> Iterator[list[Block]]:
-        length, rested = 2 * len(contenders), self._protocol.rested
-        idle_s = min(_IDLE_SHARE * block_s / length, _LONGEST_IDLE_S) if rested else 0.0
+        length = 2 * len(contenders)
+        idle_s = min(_IDLE_SHARE * block_s / length, _LONGEST_IDLE_S) if self._idles else 0.0
         host_s = sum(2 * contender.pace.host_s for contender in contenders)
         blocks = min(_BATCH_BLOCKS, batch_s / (block_s + host_s + length * (_FLUSH_S + idle_s)))
-        halves = 2 if rested and block_s < _MIRRORED_BLOCK_S else 1
+        halves = 2 if self._protocol.refined and block_s < _MIRRORED_BLOCK_S else 1
         while True:
             samples = [self._mirrored(len(contenders))[:halves] for _ in range(round(blocks / halves) or 1)]
             orders = list(itertools.chain(*samples))

@@ -107,7 +107,7 @@ def _time(
     subject = Contender(launch, runtime.clock.pace(launch, checker.call_s))
     if protocol.cache == "cold":
         workload.spread()
-    timer = Timer(runtime.clock, protocol)
+    timer = Timer(runtime.clock, protocol, peak_s=workload.peak_s)
     if alone and partners and protocol.timer == "paired" and "no_baseline" not in measurement.flags:
         partners[0].alone_s = timer.time([partners[0].contender]).time(0).value
     for _ in range(2):

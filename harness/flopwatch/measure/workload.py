@@ -70,6 +70,12 @@ class Workload:
         self.references: Sequence[Tensor] = ()
         self.exact = False
 
+    @property
+    def peak_s(self) -> float:
+        """The time of its arithmetic at the device's peak rate; 0 if that is not known."""
+        peak = self.runtime.device.peak_tflops.get(self.problem.dtype)
+        return self.operation.flops(self.problem) / peak / 1e12 if peak else 0.0
+
     def bind(self, entry: Callable[..., Any]) -> Launch:
         options = {name: self.problem.shape[name] for name in self.operation.options}
         call, sets = partial(entry, **options) if options else entry, self._sets
