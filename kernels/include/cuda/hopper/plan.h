@@ -56,11 +56,8 @@ constexpr int best_candidate(std::span<const Candidate> candidates, const Extent
 }
 
 constexpr Schedule schedule_for(const Tiling& tiling, const Extent& extent, int multiprocessors) {
-  if (rounds(tiling, extent, multiprocessors) == 1) {
-    // A larger prefetch would keep DRAM from the first loads.
-    constexpr int64_t kPrefetchBytes = 4 << 20;
-    return {.prefetch_bytes = int(kPrefetchBytes / (extent.m + extent.n) / 128 * 128)};
-  }
+  // The first two steps of K. A larger prefetch keeps DRAM from the first loads.
+  if (rounds(tiling, extent, multiprocessors) == 1) return {.prefetch_bytes = 256};
   // A round spans a narrow c from side to side. It then reads its rows of a once, and all of b
   // again.
   if (extent.n <= 2048) return {.band_rows = 1, .stream_a = true, .stream_c = true};
