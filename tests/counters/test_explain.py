@@ -93,7 +93,7 @@ def test_a_wrong_result_has_no_speed_to_explain(database):
 
 
 def test_occupancy_is_the_compilers_and_no_metric_holds_the_profilers_registers(database):
-    kernels = [KernelResources(name="gemm", vgprs=256, occupancy=2)]
+    kernels = [KernelResources(name="gemm", vgprs=256, occupancy=2, lds_bytes=65536)]
     assert "256 VGPRs, 2 waves a SIMD" in explained(database, HEALTHY, kernels=kernels).notes[0]
     assert not [name for name in METRICS if "gpr" in name]
 

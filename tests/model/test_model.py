@@ -1,11 +1,13 @@
 import json
 from collections import OrderedDict
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import model_accuracy
 from flopwatch.devices import SPECS
 from flopwatch.model.cache import Grid, miss_share
 from flopwatch.model.chips import chip_named, chip_of
@@ -153,3 +155,10 @@ def test_the_command_ranks_labels_and_stores_nothing(cli, tmp_path):
 )
 def test_the_command_names_a_bad_option(cli, option, value, message):
     assert message in cli.json("model", option, value, status=2)["error"]["message"]
+
+
+def test_the_ranking_and_the_bound_hold_against_tilings_recorded_on_an_h100():
+    pairs = model_accuracy.pairs_in(Path(__file__).parents[1] / "fixtures" / "h100-tilings.jsonl.gz")
+    assert len(pairs) == 33
+    assert model_accuracy.correlation(pairs) >= 0.8
+    assert all(pair.time_s >= pair.prediction.bound_s for pair in pairs)

@@ -24,6 +24,7 @@ def result_section(context: Context, detail: ResultDetail) -> None:
     if not explanation.limits:
         return
     markup.heading("Likely limits")
+    markup.note(explanation.summary)
     columns = ["Limit", "Of the time", "Evidence", "Remedy"]
     rows = [_row(limit, detail.result.backend) for limit in explanation.limits]
     markup.table(columns, rows, right=columns[1:2])

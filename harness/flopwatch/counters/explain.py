@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from flopwatch.counters.catalogue import METRICS
 from flopwatch.counters.explanation import Explanation, Limit, MetricRow, Roofline, RooflinePoint
-from flopwatch.counters.limits import Facts, find_limits, missing_metrics
+from flopwatch.counters.limits import Facts, find_gap, find_limits, missing_metrics
 from flopwatch.schemas import ResultDetail
 
 _NOT_VALID = "the collection is not valid"
+# A smaller gap is finer than the estimates of shares.
+_BEHIND = 0.95
 
 
 def _rows(detail: ResultDetail) -> list[MetricRow]:
@@ -47,7 +49,7 @@ def _roofline(detail: ResultDetail, sides: list[Mapping[str, float]]) -> Rooflin
     )
 
 
-def _summary(detail: ResultDetail, limits: list[Limit]) -> str:
+def _summary(detail: ResultDetail, limits: list[Limit], gap: Limit | None) -> str:
     result = detail.result
     if result.rate is None:
         return (
@@ -55,7 +57,8 @@ def _summary(detail: ResultDetail, limits: list[Limit]) -> str:
         )
     against = f", {result.ratio:.2f} of {result.baseline}" if result.ratio else ""
     verdict = f" Likely limit: {limits[0].title}." if limits else ""
-    return f"It runs at {result.rate:,.4g} {result.unit}{against}.{verdict}"
+    loss = f" It loses most to {result.baseline} on: {gap.title}." if gap else ""
+    return f"It runs at {result.rate:,.4g} {result.unit}{against}.{verdict}{loss}"
 
 
 def _notes(detail: ResultDetail, metrics: Mapping[str, float], problems: list[str]) -> list[str]:
@@ -76,9 +79,9 @@ def _notes(detail: ResultDetail, metrics: Mapping[str, float], problems: list[st
         if kernel.occupancy and kernel.vgprs:
             limiter = f", limited by {kernel.limiter}" if kernel.limiter else ""
             spills = f" It spills {kernel.spills} registers." if kernel.spills else ""
-            notes.append(
-                f"By the compiler: {kernel.vgprs} VGPRs, {kernel.occupancy} waves a SIMD{limiter}.{spills}"
-            )
+            # LDS that is sized at the launch can only lower it.
+            waves = f"{'at most ' * (kernel.lds_bytes is None)}{kernel.occupancy} waves a SIMD"
+            notes.append(f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}")
     if "blocking_launch" in result.flags:
         notes.append("The launch synchronises: that slows every caller, though not this timing.")
     return list(dict.fromkeys(notes))
@@ -90,16 +93,19 @@ def explain(detail: ResultDetail) -> Explanation:
     ours = {row.name: row.value for row in rows if row.value is not None}
     theirs = {row.name: row.baseline_value for row in rows if row.baseline_value is not None}
     time_s = result.time_s or (result.status == "ok" and ours.get("duration_ns", 0) / 1e9)
-    limits = []
+    limits, gap = [], None
     if time_s and device and device.backend != "cpu":
         kernels = detail.build.kernels if detail.build else []
-        limits = find_limits(Facts(device, time_s, detail.bytes, kernels, ours, result.baseline, theirs))
+        facts = Facts(device, time_s, detail.bytes, kernels, ours, result.baseline, theirs)
+        limits = find_limits(facts)
+        if result.ratio and result.ratio < _BEHIND:
+            gap = find_gap(facts, time_s * result.ratio)
     problems = [
         row.note[0].upper() + row.note[1:] for row in rows if row.note and row.note.startswith(_NOT_VALID)
     ]
     return Explanation(
         result=result,
-        summary=_summary(detail, limits),
+        summary=_summary(detail, limits, gap),
         limits=limits,
         metrics=rows if ours or theirs else [],
         roofline=_roofline(detail, [ours, theirs]),

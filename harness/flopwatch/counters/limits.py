@@ -5,11 +5,11 @@ a unit accounts for the share in which it is busy, and its avoidable work is set
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flopwatch.counters.catalogue import METRICS, spell_metric
 from flopwatch.counters.explanation import Cause, Limit
-from flopwatch.counters.remedies import BANDWIDTH, REMEDIES, VECTOR_MATH, Remedy
+from flopwatch.counters.remedies import BANDWIDTH, COPY_ENGINE, REMEDIES, VECTOR_MATH, Remedy
 from flopwatch.records import Device, KernelResources
 
 # What an empty kernel takes between two events.
@@ -17,6 +17,8 @@ _LAUNCH_S = 4e-6
 _LEAST_SHARE = 0.1
 # The L1 takes a contiguous load of a whole wave in this many accesses.
 _CONTIGUOUS_ACCESSES = 16
+# An L1 this idle cannot be what feeds matrix units this busy.
+_IDLE_L1, _FED_MATRIX = 0.02, 0.2
 
 
 @dataclass(frozen=True)
@@ -121,16 +123,20 @@ def _units(facts: Facts, scale: float, working: float) -> Iterator[Limit]:
     )
     loads = scale * (load + waiting)
     scratch, spill_evidence = _spills(facts)
-    scattered = (1 - scratch) * _scattered(facts)
+    by_tma = (
+        facts.device.backend == "cuda"
+        and facts.metrics.get("load_util_pct", 100) < 100 * _IDLE_L1
+        and matrix > _FED_MATRIX
+    )
+    scattered = 0.0 if by_tma else (1 - scratch) * _scattered(facts)
     on_loads = facts.quote("load_util_pct", "wait_pct")
     on_lds = facts.quote("lds_conflicts_per_access", "lds_util_pct")
     yield facts.limit("bank_conflicts", scale * lds * conflicts / (1 + conflicts), on_lds)
     yield facts.limit("spills", loads * scratch, spill_evidence + on_loads)
     on_coalescing = facts.quote("coalescing_pct", "l1_accesses_per_load")
     yield facts.limit("uncoalesced_loads", loads * scattered, on_coalescing + on_loads)
-    yield facts.limit(
-        "global_loads", loads * (1 - scratch - scattered), on_loads + facts.quote("occupancy_pct")
-    )
+    on_waits, remedy = on_loads + facts.quote("occupancy_pct"), COPY_ENGINE if by_tma else None
+    yield facts.limit("global_loads", loads * (1 - scratch - scattered), on_waits, remedy)
     on_reads = facts.quote("lds_util_pct", "mfma_util_pct", "mfma_flops_per_wave")
     yield facts.limit("lds_to_registers", scale * lds / (1 + conflicts), on_reads)
     if vector > matrix:
@@ -140,17 +146,37 @@ def _units(facts: Facts, scale: float, working: float) -> Iterator[Limit]:
         yield facts.limit("math", scale * matrix, facts.quote("mfma_util_pct", "compute_pct", "clock_ghz"))
 
 
-def find_limits(facts: Facts) -> list[Limit]:
-    """The causes that account for a tenth of the time or more, the largest first."""
+def _all_limits(facts: Facts) -> list[Limit]:
     kernels = facts.metrics.get("dispatches", 1)
     launch = min(1.0, kernels * _LAUNCH_S / facts.time_s)
     idle, idle_evidence = _idle(facts)
     on_launch = f"it takes {facts.time_s * 1e6:.1f} us, and an empty kernel about {_LAUNCH_S * 1e6:.0f}"
-    limits = [
+    return [
         facts.limit("launch_overhead", launch, [on_launch, *facts.quote("dispatches")]),
         facts.limit("too_few_tiles", (1 - launch) * idle, idle_evidence),
         *_units(facts, 1 - launch, 1 - idle),
         *_memory(facts, 1 - launch),
     ]
-    limits.sort(key=lambda limit: -limit.share)
+
+
+def find_limits(facts: Facts) -> list[Limit]:
+    """The causes that account for a tenth of the time or more, the largest first."""
+    limits = sorted(_all_limits(facts), key=lambda limit: -limit.share)
     return [limit for limit in limits if limit.share >= _LEAST_SHARE]
+
+
+def find_gap(facts: Facts, baseline_s: float) -> Limit | None:
+    """The limit on which it spends the most time beyond what the baseline spends there.
+
+    That need not be the first limit: math can take most of a kernel's time, and as long in the baseline.
+    """
+    if missing_metrics(facts.metrics) or missing_metrics(facts.baseline_metrics):
+        return None
+    theirs = replace(facts, time_s=baseline_s, kernels=[], metrics=facts.baseline_metrics)
+    spent_s = {limit.title: limit.share * baseline_s for limit in _all_limits(theirs)}
+
+    def excess_s(limit: Limit) -> float:
+        return limit.share * facts.time_s - spent_s.get(limit.title, 0.0)
+
+    worst = max(find_limits(facts), key=excess_s, default=None)
+    return worst if worst and excess_s(worst) > _LEAST_SHARE * (facts.time_s - baseline_s) else None

@@ -82,7 +82,7 @@ def _flops_by_dtype(c: Inputs) -> dict[str, float]:
     if not flops:
         raise Withheld("no sm__ops_path_tensor_* counter was collected")
     if not any(flops.values()) and c.counters.get(_TENSOR):
-        raise Withheld("it uses tensor cores on a type whose operations were not counted")
+        raise Withheld("its tensor cores worked, but on no type whose operations were counted")
     return flops
 
 

@@ -64,6 +64,11 @@ VECTOR_MATH = Remedy(
     "Move products to the matrix units, and address arithmetic out of the loop.",
     {"rocm": "mfma", "cuda": "tensor-core"},
 )
+COPY_ENGINE = Remedy(
+    REMEDIES["global_loads"].title,
+    "Its loads go by TMA, and L2 is slow to serve them: share them between the blocks of a cluster.",
+    {"cuda": "multicast"},
+)
 BANDWIDTH = Remedy(
     "Global loads, at the memory's bandwidth",
     "It moves little more than it must: only narrower types, or fusing it, can save much.",
