@@ -8,6 +8,7 @@ from flopwatch.errors import InputError
 from flopwatch.schemas import Group, StoredResult
 from flopwatch_dashboard import controls, markup, spelling, tables
 from flopwatch_dashboard.context import GROUP_FIELDS, Context
+from flopwatch_dashboard.protocols import superseded
 
 _LABELS = {
     "device": "Device",
@@ -37,7 +38,8 @@ def pick_group(
         for group in groups:
             sizes[getattr(group, name) or ""] += group.series
         measured = {getattr(group, name) or "" for group in groups if group.origin == "measured"}
-        default = max(sizes, key=lambda value: (value in measured, value == "gemm", sizes[value]))
+        old = {protocol for _, protocol in superseded(context, groups)} if name == "protocol" else set()
+        default = max(sizes, key=lambda v: (v in measured, v not in old, v == "gemm", sizes[v]))
         value = controls.choose(
             name,
             _LABELS[name],

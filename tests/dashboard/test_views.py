@@ -14,7 +14,7 @@ from flopwatch_api import server
 from tests.support.cli import Cli
 from tests.support.databases import free_port
 from tests.support.history import HOSTILE, demo
-from tests.support.records import sha
+from tests.support.records import line, make_result, make_run, sha
 from tests.support.serving import serving, settle, visit
 
 expect.set_options(timeout=60_000)
@@ -219,6 +219,33 @@ def test_an_empty_database_says_what_to_run_and_offers_the_recorded_runs(page, t
             show(page, addresses, view, project)
             expect(page.locator(".fw-badge", has_text="imported")).to_have_count(0)
         expect(page.get_by_test_id("stMain")).to_contain_text(best.baseline)
+        profiled = "device=H100&dtype=bf16&protocol=paired/cold/normal/v1&figure=metric:mfma_util_pct"
+        show(page, addresses, f"history?{profiled}", project)
+        expect(page.locator('[aria-roledescription="point"][aria-label*="91.2"]').first).to_be_visible()
+
+
+def test_the_overview_follows_the_version_of_the_protocol_that_the_last_sweep_used(page, tmp_path):
+    url, main = f"sqlite:///{tmp_path}/upgraded.db", page.get_by_test_id("stMain")
+
+    def sweep(at, version, *statuses):
+        run = make_run(at, line(at + 1), on=at, protocol=f"paired/cold/normal/v{version}")
+        results = [
+            make_result(run, size=1024 << n, status=status, reason=None if status == "ok" else "a lost tile")
+            for n, status in enumerate(statuses)
+        ]
+        with open_store(url) as store:
+            store.add([run, *results])
+
+    sweep(0, 1, "ok", "ok", "wrong")
+    sweep(1, 2, "ok")
+    with serving(tmp_path, "--db", url) as addresses:
+        show(page, addresses, "")
+        expect(main).to_contain_text("Timing protocol: paired/cold/normal/v2")
+        expect(main).to_contain_text("No variant's latest result is a failure")
+        sweep(2, 1, "ok")
+        show(page, addresses, "")
+        expect(main).to_contain_text("Timing protocol: paired/cold/normal/v1")
+        expect(main).to_contain_text("a lost tile")
 
 
 def test_with_the_api_down_the_dashboard_says_so(page):

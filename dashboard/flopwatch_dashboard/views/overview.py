@@ -8,6 +8,7 @@ from flopwatch.schemas import DeviceStatus, LatestResult
 from flopwatch_dashboard import charts, markup, pickers, spelling, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, Tone, join
+from flopwatch_dashboard.protocols import superseded
 
 VIEW = views.View("Overview", 0)
 
@@ -84,6 +85,8 @@ def render(context: Context) -> None:
         section(context)
     latest = client.latest(project=project, status="failed", limit=_MOST_FAILURES)
     failed = [result for result in latest if not result.retired]
+    old = superseded(context, client.groups(project=project)) if failed else set()
+    failed = [result for result in failed if (result.device, result.protocol) not in old]
     _failures(context, failed)
 
     markup.heading("Latest results across sizes")
