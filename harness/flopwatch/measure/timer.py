@@ -11,16 +11,18 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from flopwatch.analysis.estimate import Estimate, estimate
 from flopwatch.backends.runtime import Clock, Contender
 from flopwatch.measure.protocol import Protocol
+from flopwatch.measure.sustained import Sustained
+from flopwatch.measure.timing import Block, Timing
 
 _MOST_BLOCKS = 600
 _FEWEST_BLOCKS = 3
 # A block that would take longer than this has one launch of each kernel, and no warm-up.
 _SLOW_BLOCK_S = 0.5
+# A quicker partner is launched twice there, and the second launch counts.
+_QUICK_S = 0.1
 
 _BATCH_S = 0.025
 _BATCH_BLOCKS = 48
@@ -41,23 +43,6 @@ _MIRRORED_BLOCK_S = 0.004
 
 _TURN_S = 0.005
 
-_WINDOW_S = 0.1
-_SETTLE_S = (0.6, 1.2)
-_SETTLED = 0.005
-# At its power limit an H100's speed swings by 3% either way, once a second. A turn of that length cancels it.
-_PERIOD_S = 1.0
-_LEVEL = 0.002
-
-# One time for each contender.
-Block = Sequence[float]
-
-
-class _Window(NamedTuple):
-    """Launches in a row, and the mean time of one."""
-
-    launches: int
-    time_s: float
-
 
 @dataclass(frozen=True)
 class Stopping:
@@ -75,24 +60,6 @@ class Stopping:
             return True
         ready = len(blocks) >= self.blocks and elapsed_s >= self.least_s
         return ready and Timing(blocks).figure.half_width <= self.precision
-
-
-@dataclass(frozen=True)
-class Timing:
-    blocks: Sequence[Block]
-
-    def samples(self, who: int) -> list[float]:
-        return [float(f"{block[who]:.6g}") for block in self.blocks]
-
-    def time(self, who: int) -> Estimate:
-        return estimate([block[who] for block in self.blocks])
-
-    @property
-    def figure(self) -> Estimate:
-        """The first contender's speed over the second's; for one alone, its time."""
-        if len(self.blocks[0]) == 1:
-            return self.time(0)
-        return estimate([second / first for first, second in self.blocks])
 
 
 class Timer:
@@ -116,7 +83,10 @@ class Timer:
     def time(self, contenders: Sequence[Contender]) -> Timing:
         """Times two kernels against each other, or one alone."""
         if self._protocol.timer == "sustained":
-            return Timing(self._sustained(contenders))
+            order = self._order(len(contenders))
+            return Timing(
+                Sustained(self._clock, self._burst).blocks(contenders, order, self._protocol.budget_s)
+            )
         block_s = 2 * sum(contender.pace.device_s for contender in contenders)
         share = 1.0 if len(contenders) == 2 else 0.25
         budget_s = self._protocol.budget_s
@@ -210,7 +180,7 @@ class Timer:
             order, times = self._order(len(contenders))[: len(contenders)], []
             for who in order:
                 self._clock.rest()
-                quick = contenders[who].pace.device_s < _WINDOW_S
+                quick = contenders[who].pace.device_s < _QUICK_S
                 turns = [(contenders[who], self._sets(1)) for _ in range(2 if quick else 1)]
                 times.append(self._each(turns)[-1])
             yield [_means(order, times)]
@@ -218,76 +188,9 @@ class Timer:
     def _burst(self, contender: Contender, count: int) -> float:
         return self._clock.burst(contender, self._sets(count), count)
 
-    def _sustained(self, contenders: Sequence[Contender]) -> list[Block]:
-        """Long turns, in rounds of ABBA. One round does if each kernel's windows agree."""
-        budget_s = self._protocol.budget_s or (8 if self._clock.interleaves else 4) * _PERIOD_S
-        turn_s = max(2 * _WINDOW_S, min(_PERIOD_S, budget_s / 4))
-        round_s = 2 * sum(max(turn_s, contender.pace.device_s) for contender in contenders)
-        order = self._order(len(contenders))
-        turns: list[list[list[_Window]]] = [[] for _ in contenders]
-        last = None
-        for done in range(1, max(1, int(budget_s / round_s)) + 1):
-            for who in order:
-                if who != last:
-                    self._clock.rest()
-                    self._settle(contenders[who])
-                turns[who].append(self._turn(contenders[who], turn_s))
-                last = who
-            blocks = _by_window(turns) if done == 1 else _by_turn(turns)
-            if all(Timing(blocks).time(who).half_width <= _LEVEL for who in order):
-                break
-        return blocks
-
-    def _launch_s(self, contender: Contender, device_s: float) -> float:
-        """How long a launch takes in a row of them: the host may be the slower one."""
-        return max(device_s, 2 * contender.pace.host_s * self._clock.interleaves)
-
-    def _turn(self, contender: Contender, left_s: float) -> list[_Window]:
-        """Windows that add up to `left_s`, to the nearest launch."""
-        windows: list[_Window] = []
-        launch_s = self._launch_s(contender, contender.pace.device_s)
-        for to_come in range(round(left_s / _WINDOW_S), 0, -1):
-            count = max(1, round(left_s / to_come / launch_s))
-            windows.append(_Window(count, self._burst(contender, count)))
-            launch_s = self._launch_s(contender, windows[-1].time_s)
-            left_s -= count * launch_s
-            if left_s < launch_s / 2:
-                break
-        return windows
-
-    def _settle(self, contender: Contender) -> None:
-        launch_s = self._launch_s(contender, contender.pace.device_s)
-        if launch_s >= _SETTLE_S[0]:
-            return
-        count = math.ceil(_WINDOW_S / launch_s)
-        least, most = (round(seconds / (count * launch_s)) for seconds in _SETTLE_S)
-        times: list[float] = []
-        while len(times) < most:
-            times.append(self._burst(contender, count))
-            if len(times) >= max(least, 4) and abs(sum(times[-2:]) / sum(times[-4:-2]) - 1) < _SETTLED:
-                return
-
 
 def _means(order: Sequence[int], times: Sequence[float]) -> list[float]:
     return [
         statistics.fmean(seconds for turn, seconds in zip(order, times, strict=True) if turn == who)
         for who in range(max(order) + 1)
-    ]
-
-
-def _mean_time(windows: Sequence[_Window]) -> float:
-    return statistics.fmean([each.time_s for each in windows], [each.launches for each in windows])
-
-
-def _by_turn(turns: Sequence[Sequence[Sequence[_Window]]]) -> list[Block]:
-    return list(zip(*(map(_mean_time, its_turns) for its_turns in turns), strict=True))
-
-
-def _by_window(turns: Sequence[Sequence[Sequence[_Window]]]) -> list[Block]:
-    """Pairs the windows at one place in the turns. Those of a kernel that has more are merged."""
-    rows = [list(itertools.chain(*its_turns)) for its_turns in turns]
-    count = min(map(len, rows))
-    return [
-        [_mean_time(row[len(row) * n // count : len(row) * (n + 1) // count]) for row in rows]
-        for n in range(count)
     ]

@@ -9,7 +9,8 @@ from flopwatch.measure.checker import Checker, Wrong
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.monitor import DISTURBANCES, Monitor
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.timer import Timer, Timing
+from flopwatch.measure.timer import Timer
+from flopwatch.measure.timing import Timing
 from flopwatch.measure.workload import Workload
 from flopwatch.ops.base import Library, Operation, Problem, Unsupported
 from flopwatch.records import Baseline
