@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 from urllib.parse import quote, urlencode
 
@@ -11,7 +12,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from flopwatch.client import Client
 from flopwatch.csvtext import to_csv
-from flopwatch.schemas import ProjectView, SeriesView, StoredResult
+from flopwatch.schemas import DeviceStatus, Group, ProjectView, SeriesView, StoredResult
 from flopwatch.shapes import spell_shape
 from flopwatch_dashboard.markup import Html, badge, join, tag
 
@@ -20,9 +21,19 @@ GROUP_FIELDS = ("device", "op", "dtype", "protocol", "origin")
 
 @dataclass(frozen=True)
 class Context:
+    """It lasts for one drawing of a view."""
+
     client: Client
     project: ProjectView
     heading: DeltaGenerator
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return list(self.client.groups(project=self.project.name))
+
+    @cached_property
+    def devices(self) -> list[DeviceStatus]:
+        return list(self.client.devices(project=self.project.name))
 
     def of(self, project: str) -> "Context":
         """For the project that a result or a run turns out to belong to."""

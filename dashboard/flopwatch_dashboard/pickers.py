@@ -21,10 +21,9 @@ _WIDTHS = {"op": 170, "dtype": 110, "origin": 140}
 
 
 def groups_of(context: Context) -> list[Group]:
-    groups = list(context.client.groups(project=context.project.name))
-    if not groups:
+    if not context.groups:
         raise InputError("this project has builds but no results yet: measure some with `flopwatch run`")
-    return groups
+    return context.groups
 
 
 def pick_group(

@@ -21,5 +21,5 @@ def superseded(context: Context, groups: Iterable[Group]) -> set[tuple[str | Non
         for (device, protocol), (name, number) in versions.items()
         if any(key[0] == device and other[0] == name and other[1] > number for key, other in versions.items())
     }
-    statuses = context.client.devices(project=context.project.name) if older else ()
+    statuses = context.devices if older else ()
     return older - {(status.device, status.run.protocol) for status in statuses}

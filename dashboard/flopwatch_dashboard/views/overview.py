@@ -80,13 +80,12 @@ def _failures(context: Context, failed: list[LatestResult]) -> None:
 
 def render(context: Context) -> None:
     client, project = context.client, context.project.name
-    markup.cards(_device(context, status) for status in client.devices(project=project))
+    markup.cards(_device(context, status) for status in context.devices)
     for section in views.sections("overview_section"):
         section(context)
     latest = client.latest(project=project, status="failed", limit=_MOST_FAILURES)
-    failed = [result for result in latest if not result.retired]
-    old = superseded(context, client.groups(project=project)) if failed else set()
-    failed = [result for result in failed if (result.device, result.protocol) not in old]
+    old = superseded(context, context.groups)
+    failed = [each for each in latest if not each.retired and (each.device, each.protocol) not in old]
     _failures(context, failed)
 
     markup.heading("Latest results across sizes")

@@ -56,7 +56,7 @@ def render(context: Context) -> None:
         _one(context, run_id)
         return
     project = context.project.name
-    devices = sorted({group.device for group in context.client.groups(project=project) if group.device})
+    devices = sorted({group.device for group in context.groups if group.device})
     with st.container(horizontal=True):
         device = controls.choose("device", "Device", {"": "All"} | {name: name for name in devices})
         most = int(controls.choose("last", "Last", ["50", "300", "1000"], width=100))
