@@ -89,7 +89,7 @@ class Timer:
             )
         block_s = 2 * sum(contender.pace.device_s for contender in contenders)
         share = 1.0 if len(contenders) == 2 else 0.25
-        budget_s = self._protocol.budget_s
+        budget_s, patience_s = self._protocol.budget_s, 0.0
         if block_s > _SLOW_BLOCK_S:
             batches, stopping = self._one_each(contenders), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
@@ -97,11 +97,12 @@ class Timer:
             warm_up_s = min(0.2, stopping.budget_s / 3)
             batches = self._interleaved(contenders, block_s, min(_BATCH_S, warm_up_s))
             self._warm_up(batches, warm_up_s)
+            if self._idles:
+                patience_s = min(_RECOVERY_S, budget_s or math.inf)
         else:
             batches = self._in_turns(contenders)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
-        waits = self._idles and block_s <= _SLOW_BLOCK_S
-        return Timing(self._sample(batches, stopping, waits * min(_RECOVERY_S, budget_s or math.inf)))
+        return Timing(self._sample(batches, stopping, patience_s))
 
     def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, patience_s: float) -> list[Block]:
         """In the first `patience_s`, it starts again whenever the device is not at its full speed."""
@@ -135,22 +136,18 @@ class Timer:
         idle_s = min(_IDLE_SHARE * block_s / length, _LONGEST_IDLE_S) if self._idles else 0.0
         host_s = sum(2 * contender.pace.host_s for contender in contenders)
         blocks = min(_BATCH_BLOCKS, batch_s / (block_s + host_s + length * (_FLUSH_S + idle_s)))
-        halves = 2 if self._protocol.refined and block_s < _MIRRORED_BLOCK_S else 1
+        mirrored = self._protocol.refined and block_s < _MIRRORED_BLOCK_S
+        size = max(1, round(blocks / 2 if mirrored else blocks))
         while True:
-            samples = [self._mirrored(len(contenders))[:halves] for _ in range(round(blocks / halves) or 1)]
-            orders = list(itertools.chain(*samples))
-            sets = [self._sets(1) for _ in orders]
-            turns = [(contenders[who], n) for n, order in zip(sets, orders, strict=True) for who in order]
+            orders = [self._order(len(contenders)) for _ in range(size)]
+            if mirrored:
+                orders = [order + [len(contenders) - 1 - who for who in order] for order in orders]
+            whos = list(itertools.chain(*orders))
+            sets = [self._sets(1) for _ in range(len(whos) // length)]  # one for each block
+            turns = [(contenders[who], sets[n // length]) for n, who in enumerate(whos)]
             # The first launch after a pause runs on a rested device, so it is not a sample.
             times = iter(self._each([self._random.choice(turns), *turns], idle_s)[1:])
-            yield [
-                _means(list(itertools.chain(*sample)), list(itertools.islice(times, halves * length)))
-                for sample in samples
-            ]
-
-    def _mirrored(self, count: int) -> list[list[int]]:
-        order = self._order(count)
-        return [order, [count - 1 - who for who in order]]
+            yield [_means(order, [next(times) for _ in order]) for order in orders]
 
     def _warm_up(self, batches: Iterator[list[Block]], longest_s: float) -> None:
         """Until two batches in a row agree: clocks rise from idle, then fall to the power limit."""
