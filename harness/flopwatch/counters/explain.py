@@ -99,7 +99,7 @@ def explain(detail: ResultDetail) -> Explanation:
         facts = Facts(device, time_s, detail.bytes, kernels, ours, result.baseline, theirs)
         limits = find_limits(facts)
         if result.ratio and result.ratio < _BEHIND:
-            gap = find_gap(facts, time_s * result.ratio)
+            gap = find_gap(facts, limits, time_s * result.ratio)
     problems = [
         row.note[0].upper() + row.note[1:] for row in rows if row.note and row.note.startswith(_NOT_VALID)
     ]

@@ -165,8 +165,8 @@ def find_limits(facts: Facts) -> list[Limit]:
     return [limit for limit in limits if limit.share >= _LEAST_SHARE]
 
 
-def find_gap(facts: Facts, baseline_s: float) -> Limit | None:
-    """The limit on which it spends the most time beyond what the baseline spends there.
+def find_gap(facts: Facts, limits: list[Limit], baseline_s: float) -> Limit | None:
+    """Of its `limits`, the one on which it spends the most time beyond what the baseline spends there.
 
     That need not be the first limit: math can take most of a kernel's time, and as long in the baseline.
     """
@@ -178,5 +178,5 @@ def find_gap(facts: Facts, baseline_s: float) -> Limit | None:
     def excess_s(limit: Limit) -> float:
         return limit.share * facts.time_s - spent_s.get(limit.title, 0.0)
 
-    worst = max(find_limits(facts), key=excess_s, default=None)
+    worst = max(limits, key=excess_s, default=None)
     return worst if worst and excess_s(worst) > _LEAST_SHARE * (facts.time_s - baseline_s) else None

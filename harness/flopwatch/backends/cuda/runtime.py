@@ -77,7 +77,7 @@ class CudaRuntime(GpuRuntime):
         return Library("cuBLASLt", self.torch_gemm(problem), _cublaslt_version())
 
     def clock_mhz(self) -> float:
-        return self._nvml.clock_mhz()
+        return self._nvml.clock_mhz() or 0.0
 
     def read(self) -> Reading:
         return self._nvml.read()

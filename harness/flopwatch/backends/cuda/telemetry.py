@@ -34,10 +34,11 @@ class Nvml:
             "power_limit_w": milliwatts and str(milliwatts // 1000),
         }
 
-    def clock_mhz(self) -> float:
+    def clock_mhz(self) -> float | None:
         if self._handle is None:
-            return 0.0
-        return float(_ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM) or 0)
+            return None
+        mhz: float | None = _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM)
+        return mhz
 
     def read(self) -> Reading:
         handle = self._handle
@@ -46,7 +47,7 @@ class Nvml:
         milliwatts = _ask(pynvml.nvmlDeviceGetPowerUsage, handle)
         reasons = _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle)
         values = {
-            "clock_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, handle, pynvml.NVML_CLOCK_SM),
+            "clock_mhz": self.clock_mhz(),
             "power_w": milliwatts and milliwatts / 1000,
             "temperature_c": _ask(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
             "power_capped_share": None if reasons is None else bool(reasons & _POWER_CAP),
