@@ -19,7 +19,7 @@ HEADER = (
 COUNTERS = ("SQ_INSTS_LDS", "SQ_LDS_BANK_CONFLICT", "SQ_LDS_IDX_ACTIVE", "TCC_HIT_sum", "TCC_MISS_sum")
 READ = """
 import json, pathlib, resource, sys, time
-from flopwatch.counters.summary import summarise
+from flopwatch.importers.profilers.summary import summarise
 started = time.process_time()
 dispatches = sum(kernel.dispatches for kernel in summarise([pathlib.Path(sys.argv[1])]).kernels())
 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from flopwatch.paths import bundled
+from flopwatch.core.paths import bundled
 
 _TILE = {"BLOCK_M": 128, "BLOCK_N": 128, "BLOCK_K": 64, "WARPS": 4, "STAGES": 3}
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from flopwatch.client import Client
-from flopwatch.errors import FlopwatchError
+from flopwatch.core.errors import FlopwatchError
 from flopwatch.fleet import calls
 from flopwatch.fleet.model import UNFINISHED
 from flopwatch.store import open_store

@@ -16,21 +16,21 @@ from pathlib import Path
 
 from scipy.stats import spearmanr
 
-from flopwatch import runfile
 from flopwatch.backends import get_backend
 from flopwatch.build import build_all
-from flopwatch.measure.bench import Bench
+from flopwatch.core import runfile
+from flopwatch.core.paths import bundled
+from flopwatch.core.project import Project
+from flopwatch.core.records import Result, Run
+from flopwatch.core.shapes import spell_shape
+from flopwatch.costmodel.chips import chip_of
+from flopwatch.costmodel.predict import Prediction, predict
+from flopwatch.costmodel.tiling import Tiling
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, new_run
-from flopwatch.model.chips import chip_of
-from flopwatch.model.predict import Prediction, predict
-from flopwatch.model.tiling import Tiling
 from flopwatch.ops.base import Problem
-from flopwatch.paths import bundled
-from flopwatch.project import Project
-from flopwatch.records import Result, Run
-from flopwatch.shapes import spell_shape
 from flopwatch.variants.discovery import discover
 
 MACROS = ("BLOCK_M", "BLOCK_N", "BLOCK_K", "WARPS", "STAGES")
@@ -49,14 +49,16 @@ class Pair:
     prediction: Prediction
 
 
-def cases(bench: Bench, tilings: Sequence[Sequence[int]], shapes: Sequence[Sequence[int]]) -> list[Case]:
+def cases(
+    executor: Executor, tilings: Sequence[Sequence[int]], shapes: Sequence[Sequence[int]]
+) -> list[Case]:
     variant = discover(bundled("kernels")).one("cuda", "tensor-core")
     return [
         Case.of(
             variant,
             dict(zip("mnk", shape, strict=True)),
-            bench.backend,
-            bench.device,
+            executor.backend,
+            executor.device,
             dict(zip(MACROS, tiling, strict=True)),
         )
         for tiling in tilings
@@ -64,18 +66,22 @@ def cases(bench: Bench, tilings: Sequence[Sequence[int]], shapes: Sequence[Seque
     ]
 
 
-def measure(bench: Bench, wanted: Sequence[Case]) -> Path:
-    protocol = Protocol.of(bench.backend, budget_s=0.1)
-    artifacts = build_all((case.recipe for case in wanted), bench.backend)
+def measure(executor: Executor, wanted: Sequence[Case]) -> Path:
+    protocol = Protocol.of(executor.backend, budget_s=0.1)
+    artifacts = build_all((case.recipe for case in wanted), executor.backend)
     run = new_run(
-        Project.find(), "tune", protocol=protocol.name, device=bench.device, environment=bench.environment
+        Project.find(),
+        "tune",
+        protocol=protocol.name,
+        device=executor.device,
+        environment=executor.environment,
     )
     with Recorder(run) as recorder:
         for case in wanted:
             recorder.add_build(case.recipe, artifacts[case.recipe])
             if artifacts[case.recipe].status == "ok":
                 job = case.job(artifacts[case.recipe], protocol, library=False)
-                recorder.add_result(case.recipe, case.shape, bench.measure(job))
+                recorder.add_result(case.recipe, case.shape, executor.measure(job))
     return recorder.path
 
 
@@ -123,8 +129,8 @@ def main(arguments: list[str]) -> int:
     if arguments:
         path = Path(arguments[0])
     else:
-        with Bench(get_backend("cuda")) as bench:
-            path = measure(bench, cases(bench, TILINGS, SHAPES))
+        with Executor(get_backend("cuda")) as executor:
+            path = measure(executor, cases(executor, TILINGS, SHAPES))
         print(f"measured into {path}")
     return int(not judge(pairs_in(path)))
 

@@ -10,9 +10,9 @@ import json
 import sys
 from pathlib import Path
 
-from flopwatch.model.chips import chip_named
-from flopwatch.model.predict import predict
-from flopwatch.model.tiling import Tiling
+from flopwatch.costmodel.chips import chip_named
+from flopwatch.costmodel.predict import predict
+from flopwatch.costmodel.tiling import Tiling
 from flopwatch.ops.base import Problem
 
 # Stages, and the group at each size.

@@ -7,10 +7,10 @@ import pytest
 from flopwatch.backends import get_backend
 from flopwatch.backends.rocm.compiler import Hipcc
 from flopwatch.build import build_all
+from flopwatch.core.paths import bundled
 from flopwatch.emulator.backend import Emulator
-from flopwatch.measure.bench import Bench
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
-from flopwatch.paths import bundled
 from flopwatch.variants.discovery import discover
 
 
@@ -28,12 +28,12 @@ def test_emulating_256_cubed_beside_compiling(report, monkeypatch, tmp_path, arc
 
     def study():
         figures, emulator = {}, Emulator(arch)
-        with Bench(emulator) as bench:
+        with Executor(emulator) as executor:
             for variant in discover(bundled("kernels") / "rocm").variants:
-                case = Case.of(variant, dict.fromkeys("mnk", 256), emulator, bench.device)
+                case = Case.of(variant, dict.fromkeys("mnk", 256), emulator, executor.device)
                 hipcc_s, _ = timed(build_all, [case.recipe], get_backend("rocm"))
                 host_s, built = timed(build_all, [case.recipe], emulator)
-                check_s, measurement = timed(bench.measure, case.job(built[case.recipe], None))
+                check_s, measurement = timed(executor.measure, case.job(built[case.recipe], None))
                 assert measurement.status == "ok"
                 figures[variant.name] = {
                     "check_s": round(check_s, 2),

@@ -13,7 +13,7 @@ import time
 import pytest
 
 from flopwatch.backends import get_backend
-from flopwatch.paths import bundled
+from flopwatch.core.paths import bundled
 
 # Checks once and times a hundred launches: less than the harness does, and as little as anyone would.
 BARE = """

@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from flopwatch.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.fleet import limits
 from flopwatch_api.errors import failure
 

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from flopwatch.errors import FlopwatchError, InputError
+from flopwatch.core.errors import FlopwatchError, InputError
 from flopwatch.schemas import Failure
 from flopwatch.store.queries.filters import NotFound
 

@@ -13,8 +13,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as Connection
 
-from flopwatch.access import SCOPES, TOKEN_VARIABLE, Caller, Scope, implied, names_loopback
-from flopwatch.errors import FlopwatchError
+from flopwatch.core.access import SCOPES, TOKEN_VARIABLE, Caller, Scope, implied, names_loopback
+from flopwatch.core.errors import FlopwatchError
 from flopwatch.fleet.limits import REQUESTS_A_MINUTE
 from flopwatch.store import Store, tokens
 from flopwatch_api.errors import failure

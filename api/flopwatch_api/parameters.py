@@ -10,8 +10,8 @@ from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from flopwatch.csvtext import to_csv
-from flopwatch.records import Origin
+from flopwatch.core.csvtext import to_csv
+from flopwatch.core.records import Origin
 from flopwatch.schemas import Page
 from flopwatch.store import Store
 from flopwatch.store.queries.filters import Filters, StatusFilter

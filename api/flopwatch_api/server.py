@@ -15,8 +15,8 @@ from contextlib import contextmanager, suppress
 import uvicorn
 from fastapi import FastAPI
 
-from flopwatch.errors import EnvironmentFailure, InputError
-from flopwatch.redact import child_environment
+from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.redact import child_environment
 
 _START_S = 120
 

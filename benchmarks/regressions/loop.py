@@ -15,10 +15,10 @@ from pathlib import Path
 
 from flopwatch.backends import get_backend
 from flopwatch.cli.database import connect
+from flopwatch.core.paths import bundled
 from flopwatch.findings.text import spell_timing
-from flopwatch.measure.bench import Bench
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.protocol import Protocol
-from flopwatch.paths import bundled
 from flopwatch.store.findings import load
 from tests.support import planted
 from tests.support.variants import write_variant
@@ -43,17 +43,17 @@ def main(name="cpu"):
     protocol = Protocol.of(backend, budget_s=0.3)
     # On a busy machine, a BLAS whose threads wait for each other is no control.
     os.environ["OMP_NUM_THREADS"] = "1"
-    with tempfile.TemporaryDirectory() as scratch, Bench(backend) as bench:
+    with tempfile.TemporaryDirectory() as scratch, Executor(backend) as executor:
         folder = Path(scratch) / "planted"
         os.environ["FLOPWATCH_HOME"] = f"{scratch}/state"
         os.environ.pop("FLOPWATCH_WEBHOOK_URL", None)
         commits = planted.plant(folder, write)
         for number in planted.NIGHTS:
             print(f"night of commit {number}, {commits[number][:12]}, at {time.monotonic() - started:.0f} s")
-            planted.night(folder, commits[number], bench, protocol, shapes, None)
+            planted.night(folder, commits[number], executor, protocol, shapes, None)
         with connect(None) as store, store.read() as connection:
             findings = load(connection)
-        print(f"\n{bench.device.name}, {time.monotonic() - started:.0f} s")
+        print(f"\n{executor.device.name}, {time.monotonic() - started:.0f} s")
     named = []
     for finding in findings:
         number = commits.index(finding.commit) if finding.commit else None

@@ -4,8 +4,8 @@ import base64
 import gzip
 import random
 
-from flopwatch import runfile
-from flopwatch.records import Attachment, Build, End, KernelResources, Profile, new_id
+from flopwatch.core import runfile
+from flopwatch.core.records import Attachment, Build, End, KernelResources, Profile, new_id
 from tests.support.records import line, make_result, make_run, sha
 
 DEVICES = ("MI300X", "MI325X", "MI350X", "MI355X")

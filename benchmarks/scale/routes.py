@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from urllib.parse import parse_qsl
 
 from flopwatch.client import Client
+from flopwatch.core.records import new_id
 from flopwatch.fleet import calls
-from flopwatch.records import new_id
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.fleet import offer, submit

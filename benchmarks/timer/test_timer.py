@@ -18,8 +18,9 @@ from flopwatch.analysis.estimate import judge
 from flopwatch.backends import get_backend
 from flopwatch.backends.runtime import Contender
 from flopwatch.build import build_all
-from flopwatch.measure.bench import Bench
-from flopwatch.measure.duel import Margins
+from flopwatch.core.paths import bundled
+from flopwatch.measure.comparison import Margins
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Job, Target
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
@@ -27,7 +28,6 @@ from flopwatch.measure.timer import Timer
 from flopwatch.measure.workload import Workload
 from flopwatch.ops.base import Problem
 from flopwatch.ops.gemm import Gemm
-from flopwatch.paths import bundled
 from flopwatch.variants.discovery import discover
 
 if not torch.cuda.is_available():
@@ -98,13 +98,13 @@ def test_two_kernels_over_fresh_processes(report, protocol, sizes):
     def study():
         target = Target("tiled", Path(gemms.__file__), "gemms", "tiled")
         found = {size: [] for size in sizes}
-        with Bench(CUDA) as bench:
+        with Executor(CUDA) as executor:
             for _ in range(10):
                 for size in sizes:
-                    measurement = bench.measure(Job(target, None, square(size), protocol))
+                    measurement = executor.measure(Job(target, None, square(size), protocol))
                     assert measurement.status == "ok", measurement.reason
                     found[size].append(measurement)
-                bench.vacate()
+                executor.vacate()
         return {str(size): spread(measurements) for size, measurements in found.items()}
 
     report(study)
@@ -113,15 +113,15 @@ def test_two_kernels_over_fresh_processes(report, protocol, sizes):
 def test_the_sustained_baseline_beside_a_slow_and_a_fast_partner(report):
     def study():
         catalogue, figures = discover(bundled("kernels"), bundled("kernels").parent), {}
-        with Bench(CUDA) as bench:
+        with Executor(CUDA) as executor:
             cases = [
-                Case.of(catalogue.one("cuda", name), square(4096).shape, CUDA, bench.device)
+                Case.of(catalogue.one("cuda", name), square(4096).shape, CUDA, executor.device)
                 for name in ("naive", "hopper")
             ]
             artifacts = build_all([case.recipe for case in cases], CUDA)
             for case in cases:
                 job = replace(case.job(artifacts[case.recipe], SUSTAINED), shares_worker=True)
-                baseline = bench.measure(job).baselines[0]
+                baseline = executor.measure(job).baselines[0]
                 figures[f"tflops_beside_{case.variant.name}"] = round(2 * 4096**3 / baseline.time_s / 1e12, 1)
         return figures
 

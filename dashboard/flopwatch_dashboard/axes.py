@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from flopwatch.records import Shape
+from flopwatch.core.records import Shape
+from flopwatch.core.shapes import spell_shape, spell_value
 from flopwatch.schemas import StoredResult
-from flopwatch.shapes import spell_shape, spell_value
 from flopwatch_dashboard import spelling
 
 R = TypeVar("R", bound=StoredResult)

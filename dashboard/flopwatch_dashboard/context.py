@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
 from flopwatch.client import Client
-from flopwatch.csvtext import to_csv
+from flopwatch.core.csvtext import to_csv
+from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import DeviceStatus, Group, ProjectView, SeriesView, StoredResult
-from flopwatch.shapes import spell_shape
 from flopwatch_dashboard.markup import Html, badge, join, tag
 
 GROUP_FIELDS = ("device", "op", "dtype", "protocol", "origin")

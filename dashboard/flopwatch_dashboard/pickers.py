@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.schemas import Group, StoredResult
 from flopwatch_dashboard import controls, markup, spelling, tables
 from flopwatch_dashboard.context import GROUP_FIELDS, Context

@@ -6,7 +6,7 @@ from types import ModuleType
 import streamlit as st
 
 from flopwatch.client import ApiError, Client, Unreachable
-from flopwatch.errors import FlopwatchError
+from flopwatch.core.errors import FlopwatchError
 from flopwatch_dashboard import controls, markup, views, visitor
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, tag

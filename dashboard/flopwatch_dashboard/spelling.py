@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from flopwatch.records import FAILURES, Shape, Status
-from flopwatch.shapes import spell_shape
-from flopwatch.views import ResultView, spell_duration, spell_number
+from flopwatch.core.records import FAILURES, Shape, Status
+from flopwatch.core.result_view import ResultView, spell_duration, spell_number
+from flopwatch.core.shapes import spell_shape
 from flopwatch_dashboard.markup import Html, badge, dim, join
 
 number = spell_number

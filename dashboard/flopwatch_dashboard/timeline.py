@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flopwatch.records import FAILURES
+from flopwatch.core.records import FAILURES
+from flopwatch.core.result_view import spell_number
 from flopwatch.schemas import Point
-from flopwatch.views import spell_number
 from flopwatch_dashboard import axes, charts, markup, spelling
 from flopwatch_dashboard.charts import layer, tooltip
 from flopwatch_dashboard.context import Context

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from flopwatch.access import LOCAL_TOKEN_VARIABLE, names_loopback
 from flopwatch.client import ApiError, Client
-from flopwatch.errors import FlopwatchError, InputError
+from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, names_loopback
+from flopwatch.core.errors import FlopwatchError, InputError
 from flopwatch.fleet import calls
 from flopwatch_dashboard import markup
 

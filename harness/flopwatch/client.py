@@ -13,8 +13,8 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from flopwatch import schemas
-from flopwatch.counters.explanation import Explanation
-from flopwatch.errors import EnvironmentFailure, FlopwatchError, InputError
+from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
+from flopwatch.core.explanation import Explanation
 
 M = TypeVar("M", bound=BaseModel)
 Param = str | int | float | bool | datetime | None

@@ -5,8 +5,8 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from flopwatch.records import Baseline, Device, KernelResources, Origin, Purpose, Shape, Status
-from flopwatch.views import ResultView
+from flopwatch.core.records import Baseline, Device, KernelResources, Origin, Purpose, Shape, Status
+from flopwatch.core.result_view import ResultView
 
 T = TypeVar("T")
 

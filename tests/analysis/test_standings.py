@@ -1,8 +1,8 @@
 import pytest
 
 from flopwatch.analysis.standings import judge, rank
+from flopwatch.core.result_view import view_result
 from flopwatch.schemas import Standing
-from flopwatch.views import view_result
 from tests.support.records import day, make_result, make_run
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from fastapi.testclient import TestClient
 
-from flopwatch.records import Commit, End
+from flopwatch.core.records import Commit, End
 from flopwatch.store import open_store
 from flopwatch_api.app import create_app
 from tests.support.access import admin

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from flopwatch.client import ApiError, Client, Unreachable
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.store import open_store
 from tests.support.databases import free_port
 from tests.support.history import demo

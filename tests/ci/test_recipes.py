@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from flopwatch.client import Client
+from flopwatch.core.project import Project
 from flopwatch.findings.review import review
 from flopwatch.fleet import calls
 from flopwatch.fleet.config import read_config
-from flopwatch.project import Project
 from flopwatch.store import open_store
 from flopwatch_api.guard import Policy
 from tests.support.access import make_token

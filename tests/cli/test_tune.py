@@ -54,17 +54,21 @@ def test_a_choice_whose_bound_is_over_the_best_time_so_far_is_not_measured(tmp_p
         measured.append(tuple(job.subject.keywords.values()))
         return Measurement("ok", time_s=20e-6)
 
-    bench = SimpleNamespace(backend=get_backend("rocm"), device=make_run(0).device, measure=measure)
+    executor = SimpleNamespace(backend=get_backend("rocm"), device=make_run(0).device, measure=measure)
     tiles = [(64, 64), (256, 256), (64, 128), (128, 64), (128, 128)]
     cases = [
         Case.of(
-            variant, dict.fromkeys("mnk", 1024), bench.backend, bench.device, {"BLOCK_M": m, "BLOCK_N": n}
+            variant,
+            dict.fromkeys("mnk", 1024),
+            executor.backend,
+            executor.device,
+            {"BLOCK_M": m, "BLOCK_N": n},
         )
         for m, n in tiles
     ]
     artifacts = {case.recipe: Artifact(status="ok", path=tmp_path, module="tiles") for case in cases}
     recorder = SimpleNamespace(add_build=lambda *_: None, add_result=lambda *_: None)
-    search = Tuner(bench, Protocol(), recorder, artifacts, print).search(cases[0], cases, Journal("tiles"))
+    search = Tuner(executor, Protocol(), recorder, artifacts, print).search(cases[0], cases, Journal("tiles"))
     assert set(measured) == set(tiles) - {(256, 256)}
     assert "the best so far takes 20.0" in search.dropped["BLOCK_M=256,BLOCK_N=256"]
 

@@ -10,14 +10,14 @@ import pytest
 
 from flopwatch.backends import get_backend
 from flopwatch.build import Artifact, Recipe
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Attachment, Baseline
 from flopwatch.counters import collect
 from flopwatch.counters.collect import Collector
 from flopwatch.counters.profilers import Rocprofv3
-from flopwatch.devices import SPECS
-from flopwatch.errors import InputError
+from flopwatch.hardware.devices import SPECS
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
-from flopwatch.records import Attachment, Baseline
 from flopwatch.variants.discovery import discover
 from tests.support.records import make_result, make_run
 
@@ -56,10 +56,10 @@ class Rig:
     def collect(self, *names, wanted="lds", fault="", backend="rocm", timeout_s=60, **options):
         self.patch.setenv("FAKE_FAULT", fault)
         device = SPECS["MI325X"].device()
-        bench = SimpleNamespace(
+        executor = SimpleNamespace(
             backend=get_backend(backend), device=device, device_index=0, timeout_s=timeout_s, vacate=list
         )
-        collector = Collector(bench, Protocol(), wanted, self.warnings.append, **options)
+        collector = Collector(executor, Protocol(), wanted, self.warnings.append, **options)
         for name in names or ["plain"]:
             result = make_result(make_run(), variant=name)
             result.baselines += [Baseline(name="rival")] * (name == "challenger")

@@ -1,10 +1,10 @@
 import pytest
 
-from flopwatch.counters.adopt import adopt, only
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Profile
 from flopwatch.counters.attachments import attach_path
-from flopwatch.counters.summary import summarise
-from flopwatch.errors import InputError
-from flopwatch.records import Profile
+from flopwatch.importers.profilers.attach import adopt, only
+from flopwatch.importers.profilers.summary import summarise
 from flopwatch.store.queries.detail import get_attachment, get_result
 from flopwatch.store.queries.profiled import newest_profiled
 from tests.support.counters import LIBRARY, long_csv

@@ -1,11 +1,11 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from flopwatch.counters.catalogue import METRICS
-from flopwatch.counters.explain import explain
-from flopwatch.counters.remedies import REMEDIES, VECTOR_MATH
-from flopwatch.paths import bundled
-from flopwatch.records import Build, KernelResources, Profile, new_id
+from flopwatch.analysis.counters.catalogue import METRICS
+from flopwatch.analysis.counters.explain import explain
+from flopwatch.analysis.counters.remedies import REMEDIES, VECTOR_MATH
+from flopwatch.core.paths import bundled
+from flopwatch.core.records import Build, KernelResources, Profile, new_id
 from flopwatch.store import open_store
 from flopwatch.store.queries.detail import get_result
 from flopwatch_api.app import create_app

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from flopwatch import runfile
-from flopwatch.counters.dispatch import NCU, Source, Tally, join
-from flopwatch.counters.explain import explain
-from flopwatch.counters.hardware import named
-from flopwatch.counters.metrics import derive
+from flopwatch.analysis.counters.dispatch import NCU, Source, Tally, join
+from flopwatch.analysis.counters.explain import explain
+from flopwatch.analysis.counters.hardware import named
+from flopwatch.analysis.counters.metrics import derive
+from flopwatch.core import runfile
+from flopwatch.core.paths import bundled
+from flopwatch.core.records import Profile, Result
 from flopwatch.counters.order import Order, pick_launches
-from flopwatch.counters.readers import read_dispatches
-from flopwatch.paths import bundled
-from flopwatch.records import Profile, Result
+from flopwatch.importers.profilers import read_dispatches
 from flopwatch.store import open_store
 from flopwatch.store.queries.detail import get_result
 

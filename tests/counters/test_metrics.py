@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.counters import amd, nvidia
-from flopwatch.counters.catalogue import METRICS
-from flopwatch.counters.dispatch import Dispatch, Launch, Tally, join
-from flopwatch.counters.hardware import named, of_spec
-from flopwatch.counters.metrics import derive
-from flopwatch.devices import SPECS
+from flopwatch.analysis.counters import amd, nvidia
+from flopwatch.analysis.counters.catalogue import METRICS
+from flopwatch.analysis.counters.dispatch import Dispatch, Launch, Tally, join
+from flopwatch.analysis.counters.hardware import named, of_spec
+from flopwatch.analysis.counters.metrics import derive
+from flopwatch.hardware.devices import SPECS
 from tests.support.counters import LIBRARY, LIBRARY_NS
 
 

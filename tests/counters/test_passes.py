@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.counters import amd
+from flopwatch.analysis.counters import amd
+from flopwatch.core.errors import InputError
 from flopwatch.counters.passes import SLOTS, choose_counters, plan_passes
-from flopwatch.errors import InputError
 
 
 def test_nine_sq_and_five_tcc_counters_take_two_passes():

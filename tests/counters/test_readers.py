@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from flopwatch.counters.summary import summarise
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.importers.profilers.summary import summarise
 from tests.support.counters import LIBRARY, LIBRARY_NS, long_csv, rocprof_json, write_rocpd
 
 TABLE = long_csv(("gemm<a, b>(float*, int)", LIBRARY), ("gemm<a, b>(float*, int)", LIBRARY))

@@ -5,14 +5,14 @@ from collections import Counter
 
 import pytest
 
-from flopwatch.counters import amd
-from flopwatch.counters.dispatch import Source, Tally
-from flopwatch.counters.hardware import named
-from flopwatch.counters.metrics import derive
-from flopwatch.counters.readers import read_dispatches
-from flopwatch.counters.readers.console import read_console
-from flopwatch.counters.summary import summarise
-from flopwatch.errors import InputError
+from flopwatch.analysis.counters import amd
+from flopwatch.analysis.counters.dispatch import Source, Tally
+from flopwatch.analysis.counters.hardware import named
+from flopwatch.analysis.counters.metrics import derive
+from flopwatch.core.errors import InputError
+from flopwatch.importers.profilers import read_dispatches
+from flopwatch.importers.profilers.console import read_console
+from flopwatch.importers.profilers.summary import summarise
 
 
 @pytest.fixture(scope="module")

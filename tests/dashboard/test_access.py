@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from flopwatch.client import Client
+from flopwatch.core.records import new_id
 from flopwatch.fleet import calls
-from flopwatch.records import new_id
 from flopwatch.store import open_store, tokens
 from flopwatch_dashboard.visitor import connected_users, is_own_browser
 from tests.support.access import make_token

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from flopwatch.client import Client
-from flopwatch.records import Profile
+from flopwatch.core.records import Profile
 from flopwatch.store import open_store
 from tests.support.history import HOSTILE
 from tests.support.records import make_result, make_run

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from flopwatch.client import Client
-from flopwatch.paths import bundled
+from flopwatch.core.paths import bundled
 from flopwatch.store import open_store
 from flopwatch_api import server
 from tests.support.cli import Cli

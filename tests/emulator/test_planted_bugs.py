@@ -2,7 +2,7 @@
 
 import shutil
 
-from flopwatch.paths import bundled
+from flopwatch.core.paths import bundled
 from tests.support.rocm import by_variant, needs_hipcc
 
 # The rung, the file to change, the change, and what the reason must say.

@@ -9,15 +9,15 @@ import pytest
 from flopwatch.backends import get_backend
 from flopwatch.cli.database import connect
 from flopwatch.cli.investigating import confirm
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.paths import state_dir
+from flopwatch.core.project import Project
+from flopwatch.core.records import Baseline, Device
 from flopwatch.findings.investigate import investigate
 from flopwatch.findings.model import Outcome, Probe, Request
-from flopwatch.measure.bench import Bench
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.protocol import Protocol
-from flopwatch.paths import state_dir
-from flopwatch.project import Project
-from flopwatch.records import Baseline, Device
 from flopwatch.store.findings import load
 from tests.support import planted
 from tests.support.variants import write_variant
@@ -37,7 +37,7 @@ def timed(job, time_of):
     return Measurement("ok", None, ours, ours * 0.998, ours * 1.002, baselines=baselines)
 
 
-class CheckingBench(Bench):
+class CheckingBench(Executor):
     """Checks for real. The planted slow module takes a tenth longer."""
 
     def measure(self, job):
@@ -82,9 +82,9 @@ def findings():
 
 def test_of_thirty_commits_the_slow_one_and_the_wrong_one_are_named_once_and_no_other(tmp_path):
     commits = planted.plant(tmp_path, planted.write_native)
-    with CheckingBench(get_backend("cpu")) as bench:
+    with CheckingBench(get_backend("cpu")) as executor:
         for number in planted.NIGHTS:
-            planted.night(tmp_path, commits[number], bench, PROTOCOL, ["16", "24"], None)
+            planted.night(tmp_path, commits[number], executor, PROTOCOL, ["16", "24"], None)
     slow, wrong = findings()
     assert (slow.kind, slow.commit, slow.state) == ("slower", commits[planted.SLOW], "fixed")
     assert (wrong.kind, wrong.commit, wrong.state) == ("wrong", commits[planted.WRONG], "fixed")
@@ -96,10 +96,10 @@ def test_of_thirty_commits_the_slow_one_and_the_wrong_one_are_named_once_and_no_
 
 
 class Story:
-    """A repository of Python variants, and a bench that reads them."""
+    """A repository of Python variants, and an executor that reads them."""
 
     def __init__(self, repo):
-        self.repo, self.bench, self.count = repo, ReadingBench(), 0
+        self.repo, self.executor, self.count = repo, ReadingBench(), 0
 
     def commit(self, *texts, **times):
         """Sets each named variant's time; each text is a line more in them."""
@@ -109,14 +109,14 @@ class Story:
         return self.repo.commit("change", {f"note{self.count}": "x"})
 
     def night(self):
-        planted.night(self.repo.root, "HEAD", self.bench, PROTOCOL, ["16"], None)
+        planted.night(self.repo.root, "HEAD", self.executor, PROTOCOL, ["16"], None)
 
     def ask(self, good, bad, kind="slower", speedup=0.5, **more):
         project = Project.find(self.repo.root / "kernels")
         probes = [Probe(variant="a", shape=SHAPE, kind=kind, speedup=speedup if kind == "slower" else None)]
         fields = {"project": project.name, "backend": "cpu", "protocol": PROTOCOL.name, "probes": probes}
         request = Request.model_validate_json(Request(good=good, bad=bad, **fields | more).model_dump_json())
-        return Outcome.model_validate_json(investigate(request, project, self.bench).model_dump_json())
+        return Outcome.model_validate_json(investigate(request, project, self.executor).model_dump_json())
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def test_commits_that_leave_the_code_unchanged_are_not_timed_and_no_database_is_
     slow = story.commit(a=2)
     bad = [story.commit() for _ in range(6)][-1]
     outcome = story.ask(good, bad)
-    assert (outcome.verdict, outcome.bad, story.bench.timings) == ("pinned", slow, 2)
+    assert (outcome.verdict, outcome.bad, story.executor.timings) == ("pinned", slow, 2)
 
     assert len(list(state_dir().glob("runs/*.jsonl"))) == len(outcome.runs) == 2
     assert not list(state_dir().glob("*.db"))
@@ -145,7 +145,7 @@ def test_a_slowdown_behind_a_broken_build_is_left_as_two_candidates(story):
 
 def test_identical_ends_tie_and_no_figure_is_made_up(story):
     outcome = story.ask(story.commit(a=1), story.commit("# a comment", a=1))
-    assert (outcome.verdict, outcome.speedup, story.bench.timings) == ("tie", None, 0)
+    assert (outcome.verdict, outcome.speedup, story.executor.timings) == ("tie", None, 0)
 
 
 def test_a_creep_is_not_pinned_on_one_commit(story):
@@ -172,7 +172,7 @@ def test_a_breakage_is_bisected_without_timing(story, kind, text):
         story.repo.git("rm", "-rq", "kernels/a")
     culprit = story.commit(text, a=1) if text else story.commit()
     outcome = story.ask(good, story.commit(), kind)
-    assert (outcome.verdict, outcome.bad, story.bench.timings) == ("pinned", culprit, 0)
+    assert (outcome.verdict, outcome.bad, story.executor.timings) == ("pinned", culprit, 0)
 
 
 def test_when_time_runs_out_the_range_is_confirmed_and_can_be_taken_up_again(story):
@@ -215,22 +215,22 @@ def test_two_causes_in_one_night_become_two_findings(story):
 
 
 @contextmanager
-def drifting(bench):
+def drifting(executor):
     """The sweep is a third slower; what is timed after it is not."""
-    measure = bench.measure
+    measure = executor.measure
 
     def once(job):
-        bench.drift = 1 if job.rivals else 1.5
+        executor.drift = 1 if job.rivals else 1.5
         return measure(job)
 
-    bench.measure = once
+    executor.measure = once
     yield
 
 
 def test_a_suspicion_that_ties_is_dropped_for_good_and_never_announced(story, webhook):
     quiet_nights(story, a=1)
     story.commit("x = 1", a=1)
-    with drifting(story.bench):
+    with drifting(story.executor):
         story.night()
         story.commit()
         story.night()
@@ -240,11 +240,11 @@ def test_a_suspicion_that_ties_is_dropped_for_good_and_never_announced(story, we
 
 
 def test_a_tie_on_the_night_of_an_upgrade_blames_the_upgrade(story):
-    story.bench.environment = {"driver": "1"}
+    story.executor.environment = {"driver": "1"}
     quiet_nights(story, a=1)
-    story.bench.environment = {"driver": "2"}
+    story.executor.environment = {"driver": "2"}
     story.commit("x = 1", a=1)
-    with drifting(story.bench):
+    with drifting(story.executor):
         for _ in range(2):
             story.night()
             story.commit()
@@ -259,7 +259,7 @@ def test_a_confirmed_finding_is_announced_once_with_its_commit(story, webhook):
     for _ in range(2):
         story.commit()
         story.night()
-    assert confirm(Project.find(story.repo.root / "kernels"), story.bench, None, 60) == []
+    assert confirm(Project.find(story.repo.root / "kernels"), story.executor, None, 60) == []
     (post,) = webhook.posts
     assert f"Confirmed; commit {slow[:12]}" in json.loads(post)["text"]
 

@@ -3,9 +3,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import event, select
 
+from flopwatch.core.records import Commit
 from flopwatch.findings.review import review
 from flopwatch.findings.triage import retract, triage
-from flopwatch.records import Commit
 from flopwatch.store import open_store, tracks
 from flopwatch.store.tables.results import series
 from tests.support.nights import Nights

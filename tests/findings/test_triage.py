@@ -5,11 +5,11 @@ import json
 import pytest
 from fastapi.testclient import TestClient
 
+from flopwatch.core.records import Profile, SavedFinding
 from flopwatch.findings.announce import announce
 from flopwatch.findings.explain import explain
 from flopwatch.findings.review import review
 from flopwatch.findings.triage import retract, triage
-from flopwatch.records import Profile, SavedFinding
 from flopwatch.store import open_store
 from flopwatch.store.export import export
 from flopwatch_api.app import create_app

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flopwatch.client import Client
-from flopwatch.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.findings.calls import findings
 from flopwatch.fleet import calls
 from flopwatch.fleet.checkout import check_out

@@ -19,13 +19,13 @@ from flopwatch import importers
 from flopwatch.backends.assembly import main_loop_mix
 from flopwatch.backends.cuda import ptxas, sass
 from flopwatch.backends.rocm import hipblaslt, isa, remarks
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Result, Run
+from flopwatch.core.result_view import view_result
 from flopwatch.fleet.intake import Upload
 from flopwatch.fleet.keeper import Keeper
 from flopwatch.fleet.leases import Terms
-from flopwatch.records import Result, Run
 from flopwatch.store import open_store
-from flopwatch.views import view_result
 from tests.counters.test_readers import memory_cap
 from tests.importers import test_tools as tools
 

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import pytest
 
 from flopwatch import importers
-from flopwatch.records import Result, Run
-from flopwatch.views import view_result
+from flopwatch.core.records import Result, Run
+from flopwatch.core.result_view import view_result
 
 
 @dataclass

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 CLEAN = """commit,committed_at,device,op,kernel,dtype,m,n,k,tflops,baseline_tflops
 aaaa1111,2025-07-03T20:30:00Z,MI325X,gemm,pingpong,bf16,1024,1024,1024,71.354,54.5

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 HIPBLASLT = (
     "[{}]:transA,transB,grouped_gemm,batch_count,m,n,k,a_type,d_type,hipblaslt-Gflops,us\n    T,N,0,1,{}\n"

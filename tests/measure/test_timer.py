@@ -8,7 +8,7 @@ import pytest
 
 from flopwatch.backends import get_backend
 from flopwatch.backends.runtime import Clock, Contender, Pace
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.shapes import spell_shape
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import Problem
 from flopwatch.ops.selection import default_shapes, parse_shape, require_known, select_shapes
-from flopwatch.shapes import spell_shape
 from tests.support.variants import write_variant
 
 GEMM, ATTENTION = find_operation("gemm"), find_operation("attention")

@@ -83,7 +83,7 @@ def test_with_no_gpu_a_stock_entry_raises_and_is_no_fast_kernel(tmp_path):
     script = """
 from flopwatch.backends import get_backend
 from flopwatch.build import Recipe, build_all
-from flopwatch.paths import bundled
+from flopwatch.core.paths import bundled
 from flopwatch.variants.discovery import discover
 import sys
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from flopwatch.analysis.occupancy import occupancy
 from flopwatch.backends import get_backend
 from flopwatch.backends.rocm import hipblaslt, topology
 from flopwatch.backends.rocm.remarks import read_remarks
 from flopwatch.backends.rocm.telemetry import AmdSmi, read_gpus, read_metrics
+from flopwatch.hardware.occupancy import occupancy
 from tests.rocm.machine import throttle_sections
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from flopwatch.backends.rocm.remarks import read_remarks
-from flopwatch.paths import bundled
-from flopwatch.runfile import read
+from flopwatch.core.paths import bundled
+from flopwatch.core.runfile import read
 from flopwatch.variants.discovery import discover
 from tests.support.rocm import ARCHS, by_variant, needs_hipcc
 from tests.support.variants import write_variant

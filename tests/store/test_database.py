@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
-from flopwatch.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.store import database, engine, open_store, schema
 from flopwatch.store.tables import all_tables
 from flopwatch.store.tables.results import results

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from flopwatch import runfile
-from flopwatch.records import Run
+from flopwatch.core import runfile
+from flopwatch.core.records import Run
 from flopwatch.store import open_store
 from flopwatch.store.export import export
 from flopwatch.store.queries.commits import list_commits

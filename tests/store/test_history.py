@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.records import Commit, Retraction
+from flopwatch.core.records import Commit, Retraction
 from flopwatch.store import ancestry, open_store
 from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.paging import Paging, every

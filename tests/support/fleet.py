@@ -9,9 +9,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from flopwatch import runfile
-from flopwatch.access import token_for
 from flopwatch.client import Client
+from flopwatch.core import runfile
+from flopwatch.core.access import token_for
 from flopwatch.fleet import calls
 from flopwatch.fleet.model import Offer, Report, Submission, Sweep
 from flopwatch.fleet.runner import Runner

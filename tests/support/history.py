@@ -3,7 +3,7 @@
 import base64
 from datetime import UTC, datetime, timedelta
 
-from flopwatch.records import Attachment, Build, End, KernelResources, Profile, Retraction
+from flopwatch.core.records import Attachment, Build, End, KernelResources, Profile, Retraction
 from tests.support.records import commit, day, line, make_result, make_run, sha
 
 HOSTILE = "=<img src=x onerror=alert(1)> **b** [l](x) $x$ :red[r]"

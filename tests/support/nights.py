@@ -2,8 +2,8 @@
 
 import random
 
+from flopwatch.core.records import Build, KernelResources, new_id
 from flopwatch.findings.review import review
-from flopwatch.records import Build, KernelResources, new_id
 from flopwatch.store.findings import load
 from tests.support.records import commit, make_result, make_run
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from flopwatch.cli.investigating import confirm
 from flopwatch.cli.recording import recording
+from flopwatch.core.project import Project
 from flopwatch.findings.announce import held
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.recorder import new_run
 from flopwatch.measure.sweep import sweep
-from flopwatch.project import Project
 from flopwatch.variants.discovery import discover
 from tests.support.repository import Repository
 from tests.support.variants import NATIVE_GEMM, write_variant
@@ -56,17 +56,17 @@ def plant(folder, write):
     return commits
 
 
-def night(folder, commit, bench, protocol, shapes, db):
-    """What `flopwatch run --confirm` does when the main branch has reached the commit, on an open bench."""
+def night(folder, commit, executor, protocol, shapes, db):
+    """What `flopwatch run --confirm` does when the main branch has reached the commit, on an open executor."""
     Repository(folder).git("reset", "-q", "--hard", commit)
     project = Project.find(folder / "kernels")
-    variants = discover(project.kernels, project.tree).select(bench.backend.name)
-    details = {"protocol": protocol.name, "device": bench.device, "environment": bench.environment}
+    variants = discover(project.kernels, project.tree).select(executor.backend.name)
+    details = {"protocol": protocol.name, "device": executor.device, "environment": executor.environment}
     run = new_run(project, "sweep", declared=[variant.name for variant in variants], **details)
-    bench.vacate()
+    executor.vacate()
     with held(), recording(run, db, len(shapes)) as recorder:
-        sweep(bench, choose_shapes(variants, shapes), protocol, recorder)
-    confirm(project, bench, db, 600)
+        sweep(executor, choose_shapes(variants, shapes), protocol, recorder)
+    confirm(project, executor, db, 600)
 
 
 def write_native(folder, source):

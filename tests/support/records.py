@@ -3,8 +3,8 @@
 import hashlib
 from datetime import UTC, datetime, timedelta
 
-from flopwatch.devices import SPECS
-from flopwatch.records import Baseline, Commit, Result, Run, new_id
+from flopwatch.core.records import Baseline, Commit, Result, Run, new_id
+from flopwatch.hardware.devices import SPECS
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from flopwatch.backends.rocm.compiler import Hipcc
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
 from tests.support.variants import write_variant
 
 ARCHS = ("gfx942", "gfx950")

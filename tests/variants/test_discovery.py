@@ -1,6 +1,6 @@
 import pytest
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.variants.discovery import discover
 from flopwatch.variants.tuned import store_tuning, tuning_for
 from tests.support.variants import write_variant

@@ -3,10 +3,10 @@ from pathlib import Path
 
 from fastapi import APIRouter, Response
 
-from flopwatch import runfile
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core import runfile
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.paths import bundled
 from flopwatch.findings.review import review
-from flopwatch.paths import bundled
 from flopwatch.schemas import Example, Imported
 from flopwatch.store.queries.paging import cut
 from flopwatch_api.parameters import ListingDep, StoreDep, paged

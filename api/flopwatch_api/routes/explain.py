@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from flopwatch.counters.explain import explain
-from flopwatch.counters.explanation import Explanation
+from flopwatch.analysis.counters.explain import explain
+from flopwatch.core.explanation import Explanation
 from flopwatch.store.queries.detail import get_result
 from flopwatch_api.parameters import StoreDep
 

@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Response
 
-from flopwatch.records import Purpose
+from flopwatch.core.records import Purpose
 from flopwatch.schemas import RunView, StoredResult
 from flopwatch.store.queries import results, runs
 from flopwatch_api.parameters import ListingDep, ProjectParam, ResultFiltersDep, StoreDep, paged

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from flopwatch.access import Caller
+from flopwatch.core.access import Caller
 from flopwatch.findings import triage
 from flopwatch.findings.model import Finding
 from flopwatch.fleet.intake import Upload

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import BuildView
-from flopwatch.views import build_figures
 from flopwatch_dashboard import charts, controls, markup, resources, spelling, tables, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, badge, join

@@ -1,6 +1,6 @@
 """Why is the baseline faster? A section of the result's page."""
 
-from flopwatch.counters.explanation import Limit
+from flopwatch.core.explanation import Limit
 from flopwatch.schemas import ResultDetail
 from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context

@@ -6,11 +6,11 @@ from typing import get_args
 import streamlit as st
 
 from flopwatch.analysis.wording import spell_value
+from flopwatch.core.shapes import spell_shape
 from flopwatch.findings import calls
 from flopwatch.findings.model import ACTIVE, SETTINGS, STATES, Difference, Explained, Kind, State, Summary
 from flopwatch.findings.text import in_reading_order, spell_change, spell_course, spell_timing, spell_trial
 from flopwatch.schemas import Point, ResultDetail
-from flopwatch.shapes import spell_shape
 from flopwatch_dashboard import controls, markup, spelling, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, Tone

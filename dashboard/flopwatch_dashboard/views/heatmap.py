@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import streamlit as st
 
-from flopwatch.records import FAILURES
+from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
 from flopwatch_dashboard import axes, markup, pickers, spelling, views
 from flopwatch_dashboard.context import Context

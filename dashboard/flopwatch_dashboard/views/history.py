@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from flopwatch.counters.catalogue import METRICS
+from flopwatch.analysis.counters.catalogue import METRICS
+from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import Point, SeriesView
-from flopwatch.shapes import spell_shape
 from flopwatch_dashboard import controls, markup, pickers, resources, spelling, tables, timeline, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import dim, join

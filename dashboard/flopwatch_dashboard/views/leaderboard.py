@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import streamlit as st
 
+from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import Standing
-from flopwatch.shapes import spell_shape
 from flopwatch_dashboard import axes, controls, markup, pickers, spelling, tables, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import badge, dim, join, tag

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from flopwatch.counters.catalogue import METRICS, spell_metric
+from flopwatch.analysis.counters.catalogue import METRICS, spell_metric
 from flopwatch.schemas import Reading, ResultDetail
 from flopwatch_dashboard import markup, provenance, resources, roofline, samples, spelling, views
 from flopwatch_dashboard.context import Context

@@ -17,8 +17,8 @@ from flopwatch.analysis.points import (
     timed_points,
 )
 from flopwatch.analysis.shifts import Expected, find_shifts
+from flopwatch.core.records import Shape
 from flopwatch.findings.model import BREAKAGES, SETTINGS, Change, Kind, Level, Mark
-from flopwatch.records import Shape
 
 Positions = Mapping[str, int]
 

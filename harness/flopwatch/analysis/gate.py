@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from flopwatch.records import Shape
+from flopwatch.core.records import Shape
 from flopwatch.schemas import Document
 
 Fault = Literal["slower", "broke", "failing", "missing", "spills"]

@@ -13,6 +13,7 @@ from flopwatch.analysis.points import Span, code_may_differ, overlap, span_of, t
 from flopwatch.analysis.scope import Scope
 from flopwatch.analysis.shifts import shared_noise
 from flopwatch.analysis.wording import headline
+from flopwatch.core.records import Shape
 from flopwatch.findings.model import (
     ACTIVE,
     BREAKAGES,
@@ -25,7 +26,6 @@ from flopwatch.findings.model import (
     Kind,
     State,
 )
-from flopwatch.records import Shape
 
 _WEIGHT = {kind: index for index, kind in enumerate(get_args(Kind))}
 Shapes = Mapping[str, Sequence[Shape]]

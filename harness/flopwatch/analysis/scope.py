@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flopwatch.records import Origin
+from flopwatch.core.records import Origin
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from flopwatch.records import Status
+from flopwatch.core.records import Status
 from flopwatch.schemas import Standing, Verdict
 
 # An interval covers the noise within a run only, so a smaller difference between two is not believed.

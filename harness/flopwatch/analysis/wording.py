@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
+from flopwatch.core.records import Shape
+from flopwatch.core.shapes import spell_shape
 from flopwatch.findings.model import BREAKAGES, Change, Difference
-from flopwatch.records import Shape
-from flopwatch.shapes import spell_shape
 
 _VERBS = {
     "wrong": "gives wrong results",

@@ -7,7 +7,7 @@ import importlib
 import pkgutil
 
 from flopwatch.backends.base import Backend
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
 
 
 def all_backends() -> list[Backend]:

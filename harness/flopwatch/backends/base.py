@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from flopwatch.backends.runtime import Runtime
-    from flopwatch.records import KernelResources
+    from flopwatch.core.records import KernelResources
 
 
 class BadModule(Exception):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from flopwatch.backends.gpu_clock import GpuClock
 from flopwatch.backends.runtime import Runtime
-from flopwatch.errors import EnvironmentFailure, InputError, first_line
+from flopwatch.core.errors import EnvironmentFailure, InputError, first_line
 from flopwatch.ops.base import Problem, Unsupported
 
 MIB = 1 << 20

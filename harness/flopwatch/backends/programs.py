@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
 
 
 def find_program(name: str, folders: Iterable[str | Path | None] = ()) -> str | None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from flopwatch.core.records import Device
 from flopwatch.ops.base import Library, Problem, Unsupported
-from flopwatch.records import Device
 
 # Launches a kernel on one of the workload's sets of buffers, by number.
 Launch = Callable[[int], object]

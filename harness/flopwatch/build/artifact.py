@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from flopwatch.build.recipe import Recipe
-from flopwatch.records import Build, KernelResources, Model, Status, new_id
+from flopwatch.core.records import Build, KernelResources, Model, Status, new_id
 
 
 class Artifact(Model):

@@ -12,7 +12,7 @@ from flopwatch.build.compiled import build_compiled
 from flopwatch.build.makefile import build_makefile
 from flopwatch.build.python import build_python
 from flopwatch.build.recipe import Recipe
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 
 def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, commands: Commands) -> Artifact:

@@ -16,8 +16,8 @@ from functools import cache
 from pathlib import Path
 
 from flopwatch.build.artifact import Artifact
-from flopwatch.paths import cache_dir
-from flopwatch.records import Model
+from flopwatch.core.paths import cache_dir
+from flopwatch.core.records import Model
 
 # Raise it when entries change in form or meaning.
 _VERSION = 1

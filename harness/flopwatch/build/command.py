@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flopwatch.redact import redact
+from flopwatch.core.redact import redact
 
 BUILD_TIMEOUT_S = 900
 LOG_CHARACTERS = 200_000

@@ -16,10 +16,10 @@ from flopwatch.build.command import Commands
 from flopwatch.build.dynamic_lds import forget_dynamic_lds
 from flopwatch.build.native import PYTHON_ABI, compiler_variables, examine, failed, read_dependencies
 from flopwatch.build.recipe import Recipe
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.paths import bundled, cache_dir
-from flopwatch.redact import child_environment
-from flopwatch.shapes import spell_value
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.paths import bundled, cache_dir
+from flopwatch.core.redact import child_environment
+from flopwatch.core.shapes import spell_value
 
 _SOURCE_ERROR = re.compile(r"[:(]\d+[:)].*\berror\b")
 

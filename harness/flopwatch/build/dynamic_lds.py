@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from flopwatch.records import KernelResources
+from flopwatch.core.records import KernelResources
 
 _DYNAMIC = re.compile(
     r"\bextern\b[^;{}]{0,200}\b__shared__\b|\b__shared__\s+extern\b|\bHIP_DYNAMIC_SHARED\s*\("

@@ -19,8 +19,8 @@ from flopwatch.build.dynamic_lds import forget_dynamic_lds
 from flopwatch.build.mirror import Mirror
 from flopwatch.build.native import PYTHON_ABI, compiler_variables, examine, failed, read_dependencies
 from flopwatch.build.recipe import Recipe
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.redact import child_environment
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.redact import child_environment
 
 _MAKE_READS = re.compile(r"(?:Reading makefile|Considering target file) ['`](.+?)'")
 _FIXED_PROGRAM = re.compile(r"^(?:export +)?(\w+)\s*:?=\s*(/\S+)\s*$", re.MULTILINE)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from flopwatch.build.recipe import Recipe, compiles_shape_in
-from flopwatch.records import Shape
+from flopwatch.core.records import Shape
 from flopwatch.variants.variant import Variant
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from flopwatch.errors import InputError, suggest
-from flopwatch.records import Shape
-from flopwatch.shapes import spell_value
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.records import Shape
+from flopwatch.core.shapes import spell_value
 from flopwatch.variants.manifest import Value
 from flopwatch.variants.variant import Choice, Variant
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from flopwatch.build.dynamic_lds import short_name
 from flopwatch.cli.output import print_table, say
-from flopwatch.records import Build, KernelResources
-from flopwatch.shapes import spell_shape
+from flopwatch.core.records import Build, KernelResources
+from flopwatch.core.shapes import spell_shape
 
 _NUMBERS = ("VGPRs", "AGPRs", "SGPRs", "spills", "scratch", "LDS", "waves/SIMD")
 

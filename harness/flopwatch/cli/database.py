@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flopwatch import runfile
 from flopwatch.cli.output import warn
-from flopwatch.errors import InputError
-from flopwatch.paths import make_state_dir, state_dir
+from flopwatch.core import runfile
+from flopwatch.core.errors import InputError
+from flopwatch.core.paths import make_state_dir, state_dir
 
 if TYPE_CHECKING:
     from flopwatch.store import Store

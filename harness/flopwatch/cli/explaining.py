@@ -1,10 +1,10 @@
 """How an explanation looks in a terminal."""
 
+from flopwatch.analysis.counters.catalogue import spell_metric
 from flopwatch.cli.output import print_table, say
 from flopwatch.cli.tables import figure
-from flopwatch.counters.catalogue import spell_metric
-from flopwatch.counters.explanation import Explanation
-from flopwatch.shapes import spell_shape
+from flopwatch.core.explanation import Explanation
+from flopwatch.core.shapes import spell_shape
 
 
 def print_explanation(explanation: Explanation) -> None:

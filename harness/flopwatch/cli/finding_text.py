@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from flopwatch.analysis.wording import spell_difference
 from flopwatch.cli.output import print_table, say, warn
+from flopwatch.core.shapes import spell_shape
 from flopwatch.findings.model import Difference, Explained, Outcome, Summary, Trial
 from flopwatch.findings.text import (
     in_reading_order,
@@ -14,7 +15,6 @@ from flopwatch.findings.text import (
     spell_timing,
     spell_trial,
 )
-from flopwatch.shapes import spell_shape
 
 _MOST_SERIES = 30
 

@@ -7,28 +7,28 @@ from flopwatch.cli.database import connect
 from flopwatch.cli.finding_text import show_trial
 from flopwatch.cli.output import warn
 from flopwatch.cli.recording import recording
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.project import Project
 from flopwatch.findings import triage
 from flopwatch.findings.announce import announce, held
 from flopwatch.findings.investigate import investigate
 from flopwatch.findings.model import Finding, Outcome, Request
 from flopwatch.findings.text import spell_cause
-from flopwatch.measure.bench import Bench
-from flopwatch.project import Project
+from flopwatch.measure.executor import Executor
 
 
 def pursue(
-    request: Request, project: Project, bench: Bench, db: str | None
+    request: Request, project: Project, executor: Executor, db: str | None
 ) -> tuple[Outcome, Finding | None]:
     with held():
-        outcome = investigate(request, project, bench, partial(recording, db=db), show_trial)
+        outcome = investigate(request, project, executor, partial(recording, db=db), show_trial)
     if request.finding is None:
         return outcome, None
     with connect(db) as store:
         return outcome, triage.conclude(store, outcome)
 
 
-def confirm(project: Project, bench: Bench, db: str | None, budget_s: float) -> list[Finding]:
+def confirm(project: Project, executor: Executor, db: str | None, budget_s: float) -> list[Finding]:
     """Investigates the device's waiting findings, the weightiest first, and returns them as they then are.
 
     No new step is begun once `budget_s` has passed. Then whatever has not been announced is.
@@ -37,7 +37,7 @@ def confirm(project: Project, bench: Bench, db: str | None, budget_s: float) -> 
     while True:
         with connect(db) as store, store.read() as connection:
             waiting = [
-                f for f in triage.waiting(connection, project.name, bench.device.name) if f.id not in tried
+                f for f in triage.waiting(connection, project.name, executor.device.name) if f.id not in tried
             ]
         if not waiting or (left_s := deadline - time.monotonic()) <= 0:
             break
@@ -46,7 +46,7 @@ def confirm(project: Project, bench: Bench, db: str | None, budget_s: float) -> 
         warn(f"confirming finding {finding.id}: {finding.headline}")
         try:
             request = triage.request_for(finding).model_copy(update={"budget_s": left_s})
-            finding = pursue(request, project, bench, db)[1] or finding
+            finding = pursue(request, project, executor, db)[1] or finding
         except InputError as error:
             warn(f"finding {finding.id} cannot be confirmed: {error.message}")
             continue

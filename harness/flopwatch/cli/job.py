@@ -7,24 +7,24 @@ from pathlib import Path
 
 from flopwatch.backends import get_backend
 from flopwatch.cli.sweeping import Sweeper
-from flopwatch.errors import FlopwatchError, InputError
+from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.project import Project
 from flopwatch.findings.investigate import investigate
 from flopwatch.fleet.checkout import check_out
 from flopwatch.fleet.model import LONGEST_MESSAGE, Report, Sweep
 from flopwatch.fleet.perform import ANSWER, ORDER, Order, die_with
 from flopwatch.fleet.runner import failure
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S, Bench
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
-from flopwatch.project import Project
 from flopwatch.variants.discovery import discover
 
 
 def _sweep(work: Sweep, project: Project, order: Order) -> Report:
     backend = get_backend(order.backend)
     protocol = Protocol.of(backend, work.protocol, work.cache, work.budget_s)
-    with Bench(backend, order.device, work.timeout_s or DEFAULT_TIMEOUT_S) as bench:
+    with Executor(backend, order.device, work.timeout_s or DEFAULT_TIMEOUT_S) as executor:
         note = f"job {order.job.id}"
-        sweeper = Sweeper([bench], protocol, None, work.only, work.shapes, False, work.counters, note)
+        sweeper = Sweeper([executor], protocol, None, work.only, work.shapes, False, work.counters, note)
         sweeper.sweep(project, discover(project.kernels, project.tree))
     counts = Counter(result.status for result in sweeper.results)
     message = "; ".join([", ".join(f"{n} {status}" for status, n in counts.items()), *sweeper.problems])
@@ -46,8 +46,8 @@ def _do(order: Order) -> Report:
         )
     if isinstance(work, Sweep):
         return _sweep(work, project, order)
-    with Bench(get_backend(order.backend), order.device) as bench:
-        outcome = investigate(work.request, project, bench)
+    with Executor(get_backend(order.backend), order.device) as executor:
+        outcome = investigate(work.request, project, executor)
     return Report(ending="succeeded", message=outcome.message[:LONGEST_MESSAGE], outcome=outcome)
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.git import Repository
-from flopwatch.views import ResultView, spell_duration, spell_number
+from flopwatch.core.git import Repository
+from flopwatch.core.result_view import ResultView, spell_duration, spell_number
 
 ProjectOption = Annotated[
     str | None, typer.Option("--project", metavar="NAME", help="Needed if the database holds several.")

@@ -15,7 +15,7 @@ import typer
 from flopwatch import __version__
 from flopwatch.cli import commands
 from flopwatch.cli.output import emit_json, warn
-from flopwatch.errors import EnvironmentFailure, FlopwatchError, InputError
+from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
 
 _EXTRAS = {
     "torch": "runner",
@@ -66,11 +66,11 @@ def _head_start(arguments: list[str]) -> AbstractContextManager[None]:
     if arguments[0] not in ("run", "compare") or "--help" in arguments:
         return nullcontext()
     from flopwatch.backends import all_backends
-    from flopwatch.measure.processes import Zygote
+    from flopwatch.measure.processes import ForkServer
 
     words = {argument.removeprefix("--backend=") for argument in arguments}
     guess = min(all_backends(), key=lambda backend: (backend.name not in words, not backend.present()))
-    return Zygote.started_early(guess.worker_environment())
+    return ForkServer.started_early(guess.worker_environment())
 
 
 def _run(arguments: list[str]) -> int:

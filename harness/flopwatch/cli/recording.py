@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from flopwatch.cli.database import connect, mark_pending
 from flopwatch.cli.output import warn
 from flopwatch.cli.tables import figure, spell_rate
+from flopwatch.core.records import Build, Record, Result, Run
+from flopwatch.core.result_view import view_result
+from flopwatch.core.shapes import spell_shape
 from flopwatch.measure.recorder import Recorder
-from flopwatch.records import Build, Record, Result, Run
-from flopwatch.shapes import spell_shape
-from flopwatch.views import view_result
 
 
 class _Progress:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 if TYPE_CHECKING:
     from flopwatch.client import Client
@@ -38,7 +38,7 @@ def server_to_ask(context: typer.Context, server: str | None, db: str | None) ->
 
 
 def connect_to(server: str) -> "Client":
-    from flopwatch.access import token_for
     from flopwatch.client import Client
+    from flopwatch.core.access import token_for
 
     return Client(server, token_for(server))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from flopwatch.errors import InputError, suggest
-from flopwatch.measure.duel import Pairing
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.project import Project
+from flopwatch.measure.comparison import Pairing
 from flopwatch.measure.plan import choose_shapes
-from flopwatch.project import Project
 from flopwatch.variants.discovery import Catalogue, discover, matches
 from flopwatch.variants.variant import Variant
 

@@ -11,26 +11,26 @@ from flopwatch.build import build_all
 from flopwatch.cli.output import warn
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import report_problems
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.project import Project
+from flopwatch.core.records import Profile
+from flopwatch.core.result_view import ResultView, view_result
 from flopwatch.findings.model import Finding
 from flopwatch.findings.revisions import each_commit
-from flopwatch.measure.bench import Bench
+from flopwatch.measure.executor import Executor
+from flopwatch.measure.multi_gpu import on_each, share_out
 from flopwatch.measure.plan import Case, Wanted, choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, new_run
-from flopwatch.measure.spreading import on_each, share_out
 from flopwatch.measure.sweep import sweep
-from flopwatch.project import Project
-from flopwatch.records import Profile
 from flopwatch.variants.discovery import Catalogue, discover
-from flopwatch.views import ResultView, view_result
 
 
 @dataclass
 class Sweeper:
     """Gathers what its sweeps make in `results`, `profiles`, `problems` and `run_files`."""
 
-    benches: Sequence[Bench]
+    executors: Sequence[Executor]
     protocol: Protocol
     db: str | None
     only: Sequence[str] | None = None
@@ -57,21 +57,23 @@ class Sweeper:
 
     def confirm(self, project: Project, budget_s: float) -> list[Finding]:
         """On one card of each model, which share the budget."""
-        models = {bench.device.name: bench for bench in reversed(self.benches)}
+        models = {executor.device.name: executor for executor in reversed(self.executors)}
         share_s = budget_s / len(models)
-        return [finding for bench in models.values() for finding in self._confirm(project, bench, share_s)]
+        return [
+            finding for executor in models.values() for finding in self._confirm(project, executor, share_s)
+        ]
 
-    def _confirm(self, project: Project, bench: Bench, budget_s: float) -> list[Finding]:
+    def _confirm(self, project: Project, executor: Executor, budget_s: float) -> list[Finding]:
         if self.server:
             from flopwatch.cli import uploading
 
-            return uploading.confirm(project, bench, self.server, budget_s)
+            return uploading.confirm(project, executor, self.server, budget_s)
         from flopwatch.cli import investigating
 
-        return investigating.confirm(project, bench, self.db, budget_s)
+        return investigating.confirm(project, executor, self.db, budget_s)
 
     def sweep(self, project: Project, catalogue: Catalogue) -> None:
-        backend = self.benches[0].backend
+        backend = self.executors[0].backend
         wanted = choose_shapes(
             catalogue.select(backend.name, self.only), self.shapes, project.settings.shapes
         )
@@ -81,31 +83,31 @@ class Sweeper:
             catch_up(self.db)
             # Needed at the end, and free now, while the worker is still importing torch.
             importlib.import_module("flopwatch.analysis.ledger")
-        shares = share_out(wanted, [bench.device.name for bench in self.benches])
-        busy = [(bench, share) for bench, share in zip(self.benches, shares, strict=True) if share]
+        shares = share_out(wanted, [executor.device.name for executor in self.executors])
+        busy = [(executor, share) for executor, share in zip(self.executors, shares, strict=True) if share]
         if len(busy) > 1:
             # Once, here: else each card would compile the same kernels at the same time.
-            cases = [Case.of(*each, backend, bench.device) for bench, share in busy for each in share]
+            cases = [Case.of(*each, backend, executor.device) for executor, share in busy for each in share]
             build_all((case.recipe for case in cases if not case.refusal), backend)
         declared = [variant.name for variant in catalogue.select(backend.name)]
         recorders, tasks = [], []
         with ExitStack() as stack:
-            for bench, share in busy:
-                details = {"device": bench.device, "environment": bench.environment, "note": self.note}
+            for executor, share in busy:
+                details = {"device": executor.device, "environment": executor.environment, "note": self.note}
                 run = new_run(project, "sweep", protocol=self.protocol.name, declared=declared, **details)
                 opened = recording(run, self.db, len(share), store=self.store, server=self.server)
                 recorders.append(stack.enter_context(opened))
                 self.run_files.append(recorders[-1].path)
-                tasks.append(partial(self._measure, bench, share, recorders[-1]))
+                tasks.append(partial(self._measure, executor, share, recorders[-1]))
             on_each(tasks)
         self.results += [view_result(each.run, result) for each in recorders for result in each.results]
 
-    def _measure(self, bench: Bench, wanted: Wanted, recorder: Recorder) -> None:
+    def _measure(self, executor: Executor, wanted: Wanted, recorder: Recorder) -> None:
         if self.counters is None:
-            sweep(bench, wanted, self.protocol, recorder)
+            sweep(executor, wanted, self.protocol, recorder)
             return
         from flopwatch.counters.collect import Collector
 
-        collector = Collector(bench, self.protocol, self.counters, warn)
-        sweep(bench, wanted, self.protocol, recorder, collector.add)
+        collector = Collector(executor, self.protocol, self.counters, warn)
+        sweep(executor, wanted, self.protocol, recorder, collector.add)
         self.profiles += collector.collect(recorder.write)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from flopwatch.cli.output import print_table, say
-from flopwatch.records import FAILURES
-from flopwatch.shapes import spell_shape
-from flopwatch.views import ResultView
+from flopwatch.core.records import FAILURES
+from flopwatch.core.result_view import ResultView
+from flopwatch.core.shapes import spell_shape
 
 FLAG_NOTES = {
     "blocking_launch": "the launch synchronises: that slows every caller, though not this timing",

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flopwatch.access import TOKEN_VARIABLE
 from flopwatch.cli.finding_text import show_trial
 from flopwatch.cli.output import warn
 from flopwatch.cli.remote import connect_to
 from flopwatch.client import Unreachable
-from flopwatch.errors import FlopwatchError, InputError
+from flopwatch.core.access import TOKEN_VARIABLE
+from flopwatch.core.errors import FlopwatchError, InputError
 from flopwatch.findings.model import Finding, Outcome, Request
 from flopwatch.findings.text import spell_cause
 from flopwatch.fleet import calls, outbox
@@ -19,10 +19,10 @@ from flopwatch.fleet.limits import HOLD_S
 from flopwatch.fleet.model import Uploaded
 
 if TYPE_CHECKING:
-    from flopwatch.measure.bench import Bench
+    from flopwatch.core.project import Project
+    from flopwatch.core.records import Run
+    from flopwatch.measure.executor import Executor
     from flopwatch.measure.recorder import Recorder
-    from flopwatch.project import Project
-    from flopwatch.records import Run
 
 # A step that is begun within the budget may end well after it.
 _HOLD_MARGIN_S = 1800
@@ -77,7 +77,7 @@ def send_waiting(server: str, confirm_s: float | None = None) -> list[Path]:
 
 
 def pursue(
-    request: Request, project: "Project", bench: "Bench", server: str, confirm_s: float | None = None
+    request: Request, project: "Project", executor: "Executor", server: str, confirm_s: float | None = None
 ) -> tuple[Outcome, Finding]:
     """Investigates one of the server's findings, and sends it the runs and the outcome."""
     from flopwatch.findings.investigate import investigate
@@ -89,13 +89,13 @@ def pursue(
             outbox.mark(recorder.path, server)
             yield recorder
 
-    outcome = investigate(request, project, bench, record, show_trial)
+    outcome = investigate(request, project, executor, record, show_trial)
     send_waiting(server, confirm_s)
     with connect_to(server) as client:
         return outcome, outbox.persist(lambda: calls.conclude(client, outcome))
 
 
-def confirm(project: "Project", bench: "Bench", server: str, budget_s: float) -> list[Finding]:
+def confirm(project: "Project", executor: "Executor", server: str, budget_s: float) -> list[Finding]:
     """Investigates the server's waiting findings of this device, and returns them as they then are.
 
     If the server goes away they keep waiting, for the next run.
@@ -104,7 +104,7 @@ def confirm(project: "Project", bench: "Bench", server: str, budget_s: float) ->
     with connect_to(server) as client:
         try:
             while (left_s := deadline - time.monotonic()) > 0:
-                requests = calls.suspicions(client, project.name, bench.device.name, _hold_s(left_s))
+                requests = calls.suspicions(client, project.name, executor.device.name, _hold_s(left_s))
                 request = next((each for each in requests if each.finding not in tried), None)
                 if request is None:
                     break
@@ -112,7 +112,7 @@ def confirm(project: "Project", bench: "Bench", server: str, budget_s: float) ->
                 warn(f"confirming finding {request.finding}")
                 try:
                     request.budget_s = left_s
-                    finding = pursue(request, project, bench, server, left_s)[1]
+                    finding = pursue(request, project, executor, server, left_s)[1]
                 except InputError as error:
                     warn(f"finding {request.finding} cannot be confirmed: {error.message}")
                     continue
@@ -120,7 +120,7 @@ def confirm(project: "Project", bench: "Bench", server: str, budget_s: float) ->
                 done.append(finding)
             else:
                 warn("the time for confirming ran out; the next run goes on")
-            calls.suspicions(client, project.name, bench.device.name, 0)
+            calls.suspicions(client, project.name, executor.device.name, 0)
         except FlopwatchError as error:
             if not calls.is_passing(error):
                 raise

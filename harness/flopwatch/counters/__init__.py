@@ -1,1 +1,1 @@
-"""Hardware counters: collecting them, reading profilers' files, and saying what they mean."""
+"""Collects hardware counters on the runner, with rocprofv3 or ncu."""

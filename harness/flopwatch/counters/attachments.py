@@ -7,8 +7,8 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from flopwatch.errors import InputError
-from flopwatch.records import Attachment
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Attachment
 
 LARGEST_BYTES = 64 << 20
 

@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flopwatch.analysis.counters.catalogue import METRICS
+from flopwatch.analysis.counters.dispatch import Dispatch, Tally, fault_in, join
+from flopwatch.analysis.counters.hardware import of_device
+from flopwatch.analysis.counters.metrics import Derived, derive
 from flopwatch.build import Artifact
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Profile, Record, Result, new_id
 from flopwatch.counters.attachments import attach, pack
-from flopwatch.counters.catalogue import METRICS
-from flopwatch.counters.dispatch import Dispatch, Tally, fault_in, join
-from flopwatch.counters.hardware import of_device
-from flopwatch.counters.metrics import Derived, derive
 from flopwatch.counters.order import Order, ProfilerFailure, Subject, pick_launches
 from flopwatch.counters.passes import choose_counters
 from flopwatch.counters.profilers import Profiler, Rocprofv3, find_profiler, profiler_kind
 from flopwatch.counters.session import Session
-from flopwatch.errors import InputError
-from flopwatch.measure.bench import Bench
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
-from flopwatch.records import Profile, Record, Result, new_id
 
 # Starting PyTorch under a profiler takes longer than most launches, so subjects share a start.
 _BATCH = 32
@@ -45,7 +45,7 @@ class Collector:
 
     def __init__(
         self,
-        bench: Bench,
+        executor: Executor,
         protocol: Protocol,
         wanted: str,
         warn: Callable[[str], None],
@@ -53,11 +53,11 @@ class Collector:
         report: bool = False,
         trace: bool = False,
     ) -> None:
-        self._bench, self._warn, self._report, self._trace = bench, warn, report, trace
+        self._bench, self._warn, self._report, self._trace = executor, warn, report, trace
         self._cold = protocol.cache == "cold"
-        self._kind = profiler_kind(bench.backend)
+        self._kind = profiler_kind(executor.backend)
         self._counters = choose_counters(
-            wanted, (self._kind or Rocprofv3).counter_sets(bench.device.arch or "")
+            wanted, (self._kind or Rocprofv3).counter_sets(executor.device.arch or "")
         )
         self._subjects: dict[str, Subject] = {}
         self._outcomes: dict[str, _Outcome] = {}
@@ -137,10 +137,10 @@ class Collector:
                 return
 
     def _session(self, profiler: Profiler, subjects: Sequence[Subject], folder: Path) -> Session:
-        bench = self._bench
+        executor = self._bench
         how = (self._cold, profiler.repeats, profiler.waits_for_program)
-        order = Order(bench.backend, bench.device_index, tuple(subjects), *how)
-        return Session(profiler, order, folder, bench.timeout_s)
+        order = Order(executor.backend, executor.device_index, tuple(subjects), *how)
+        return Session(profiler, order, folder, executor.timeout_s)
 
     def _passes(self, profiler: Profiler, subjects: Sequence[Subject]) -> list[_Outcome]:
         launches: list[list[list[Dispatch]]] = [[] for _ in subjects]

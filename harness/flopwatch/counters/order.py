@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from flopwatch.analysis.counters.dispatch import Dispatch
 from flopwatch.backends.base import Backend
-from flopwatch.counters.dispatch import Dispatch
 from flopwatch.measure.job import Target
 from flopwatch.ops.base import Problem
 

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from flopwatch.counters.dispatch import CYCLES
-from flopwatch.errors import InputError, suggest
+from flopwatch.analysis.counters.dispatch import CYCLES
+from flopwatch.core.errors import InputError, suggest
 
 SLOTS = {"SQ": 8, "TCC": 4, "TCP": 4, "TA": 2, "TD": 2, "GRBM": 2, "SPI": 6, "CPC": 2, "CPF": 2, "GDS": 4}
 _NAME = re.compile(r"[A-Za-z][\w.]*", re.ASCII)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from flopwatch.analysis.counters import amd, nvidia
+from flopwatch.analysis.counters.dispatch import NCU
 from flopwatch.backends.base import Backend
-from flopwatch.counters import amd, nvidia
-from flopwatch.counters.dispatch import NCU
 from flopwatch.counters.order import ProfilerFailure
 from flopwatch.counters.passes import plan_passes
-from flopwatch.counters.readers.console import Console
+from flopwatch.importers.profilers.console import Console
 
 OUTPUT = "out"
 

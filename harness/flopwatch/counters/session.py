@@ -11,13 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from flopwatch.counters.dispatch import Dispatch, Source
+from flopwatch.analysis.counters.dispatch import Dispatch, Source
+from flopwatch.core.errors import InputError
+from flopwatch.core.redact import child_environment, redact
 from flopwatch.counters.order import ORDER, PROGRESS, Order, ProfilerFailure
 from flopwatch.counters.profilers import OUTPUT, Profiler
-from flopwatch.counters.readers import read_dispatches
-from flopwatch.counters.readers.console import Console, read_console
-from flopwatch.errors import InputError
-from flopwatch.redact import child_environment, redact
+from flopwatch.importers.profilers import read_dispatches
+from flopwatch.importers.profilers.console import Console, read_console
 
 _LOG = "console.log"
 _KEPT_BYTES = 32 << 10

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from flopwatch.backends.base import Backend
 from flopwatch.backends.rocm.compiler import Hipcc
+from flopwatch.core.errors import InputError, suggest
 from flopwatch.emulator.compiler import EmulatingCompiler
-from flopwatch.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from flopwatch.backends.runtime import Runtime

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from flopwatch.core.records import Shape
 from flopwatch.measure.plan import Wanted, choose_shapes
-from flopwatch.records import Shape
 from flopwatch.variants.variant import Variant
 
 # About a minute for a kernel that uses the matrix unit.

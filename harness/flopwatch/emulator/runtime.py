@@ -10,11 +10,11 @@ import torch
 from flopwatch.backends.cpu import processor
 from flopwatch.backends.rocm.fp8 import fp8_dtype
 from flopwatch.backends.runtime import Clock, Contender, Launch, Pace, Runtime
+from flopwatch.core.records import Device
 from flopwatch.emulator.library import RIGHT, WRONG, Library, locate
 from flopwatch.measure.checker import Wrong
 from flopwatch.ops.base import Library as Baseline
 from flopwatch.ops.base import Problem, Unsupported
-from flopwatch.records import Device
 
 _NO_SPEED = "the emulator gives no speeds"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from flopwatch.analysis.gate import Report
 from flopwatch.client import ApiError, Client, Param, path
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.findings.model import Explained, Listed, State
 from flopwatch.schemas import StoredResult
 

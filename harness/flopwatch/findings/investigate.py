@@ -6,22 +6,22 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.project import Project
 from flopwatch.findings.inquiry import Inquiry
 from flopwatch.findings.model import Outcome, Request, Trial
 from flopwatch.findings.revisions import line_between, merged_line, source_diff
 from flopwatch.findings.workshop import Record, Workshop
-from flopwatch.measure.bench import Bench
-from flopwatch.measure.duel import Margins
+from flopwatch.measure.comparison import Margins
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
-from flopwatch.project import Project
 
 
 def investigate(
     request: Request,
     project: Project,
-    bench: Bench,
+    executor: Executor,
     record: Record = Recorder,
     told: Callable[[Trial], None] = lambda trial: None,
 ) -> Outcome:
@@ -32,9 +32,9 @@ def investigate(
     repository = project.require_repository()
     line = line_between(repository, request.good, request.bad)
     protocol = replace(Protocol.named(request.protocol), budget_s=request.sampling_s)
-    if request.device not in (None, bench.device.name):
+    if request.device not in (None, executor.device.name):
         raise InputError(
-            f"the finding is of {request.device}, and this device is {bench.device.name}: run this on one",
+            f"the finding is of {request.device}, and this device is {executor.device.name}: run this on one",
             code="other_device",
         )
 
@@ -42,8 +42,8 @@ def investigate(
         return request.budget_s is None or time.monotonic() - started < request.budget_s
 
     with ExitStack() as exports:
-        workshop = Workshop(bench, project, protocol, record, exports)
-        inquiry = Inquiry(workshop, Margins.of(bench.backend).floor, has_time, told)
+        workshop = Workshop(executor, project, protocol, record, exports)
+        inquiry = Inquiry(workshop, Margins.of(executor.backend).floor, has_time, told)
         outcome = inquiry.follow(line, request.probes, partial(merged_line, repository))
         outcome.finding = request.finding
         if outcome.probe and outcome.verdict in ("pinned", "confirmed"):

@@ -5,8 +5,8 @@ from collections import Counter
 
 from flopwatch.analysis.gate import Report, Row
 from flopwatch.analysis.wording import spell_speedup, spell_value
+from flopwatch.core.shapes import spell_shape
 from flopwatch.findings.text import short
-from flopwatch.shapes import spell_shape
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST = 60_000

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from flopwatch.records import Origin, Shape
+from flopwatch.core.records import Origin, Shape
 from flopwatch.schemas import CommitView
 
 # In the order of their weight: a finding is named after the first kind among its changes.

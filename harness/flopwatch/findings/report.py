@@ -7,7 +7,8 @@ from sqlalchemy import Connection, select
 
 from flopwatch.analysis.gate import Row, Verdict
 from flopwatch.analysis.standings import judge
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.result_view import build_figures
 from flopwatch.findings.text import short
 from flopwatch.schemas import StoredResult
 from flopwatch.store.queries.commits import find_commit
@@ -15,7 +16,6 @@ from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.results import load, of_commit
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.results import builds, runs
-from flopwatch.views import build_figures
 
 _Built = dict[str | None, tuple[str | None, float | None]]
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.git import Repository
+from flopwatch.core.project import Project
 from flopwatch.findings.text import short
-from flopwatch.git import Repository
-from flopwatch.project import Project
 
 _LONGEST_DIFF = 40_000
 _UNSHALLOW = "this clone is shallow: run git fetch --unshallow, or check out with fetch-depth: 0"

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, select
 
 from flopwatch.analysis import ledger
 from flopwatch.analysis.scope import Scope
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Retraction
 from flopwatch.findings.model import (
     ACTIVE,
     BREAKAGES,
@@ -22,7 +23,6 @@ from flopwatch.findings.model import (
     State,
 )
 from flopwatch.findings.review import review
-from flopwatch.records import Retraction
 from flopwatch.store import Store
 from flopwatch.store.findings import get_finding, load, save
 from flopwatch.store.queries.results import result_seq

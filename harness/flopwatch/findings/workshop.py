@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 from flopwatch.analysis.estimate import Estimate
 from flopwatch.build import Artifact, build_all
+from flopwatch.core.project import Project
+from flopwatch.core.records import Purpose, Run
+from flopwatch.core.result_view import build_figures
 from flopwatch.findings.model import Probe
 from flopwatch.findings.text import short
-from flopwatch.measure.bench import Bench
-from flopwatch.measure.duel import Pairing, duel
+from flopwatch.measure.comparison import Pairing, compare_pairs
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, new_run
 from flopwatch.measure.sweep import sweep
-from flopwatch.project import Project
-from flopwatch.records import Purpose, Run
 from flopwatch.variants.discovery import Catalogue, discover
-from flopwatch.views import build_figures
 
 Record = Callable[[Run], AbstractContextManager[Recorder]]
 IDENTICAL = Estimate(1, 1, 1)
@@ -66,9 +66,9 @@ class Workshop:
     """Commits are exported into `exports`, and the user's checkout is never touched."""
 
     def __init__(
-        self, bench: Bench, project: Project, protocol: Protocol, record: Record, exports: ExitStack
+        self, executor: Executor, project: Project, protocol: Protocol, record: Record, exports: ExitStack
     ) -> None:
-        self.bench, self.protocol = bench, protocol
+        self.executor, self.protocol = executor, protocol
         self.purpose: Purpose = "confirm"
         self.runs: list[str] = []
         self._project, self._record, self._exports = project, record, exports
@@ -88,20 +88,24 @@ class Workshop:
         return self._built[key]
 
     def _build(self, commit: str, probe: Probe) -> Built:
-        backend, catalogue = self.bench.backend, self._tree(commit)[1]
+        backend, catalogue = self.executor.backend, self._tree(commit)[1]
         wanted = (backend.name, probe.variant)
         variant = next((v for v in catalogue.variants if (v.manifest.backend, v.name) == wanted), None)
         if variant is None or not probe.shape.keys() >= set(variant.operation.dimensions):
             return Built("missing", "; ".join(catalogue.problems) or "there is no such variant")
-        case = Case.of(variant, probe.shape, backend, self.bench.device)
+        case = Case.of(variant, probe.shape, backend, self.executor.device)
         if case.refusal:
             return Built("missing", case.refusal)
         artifact = build_all([case.recipe], backend)[case.recipe]
         return Built(artifact.status, artifact.reason, case, artifact)
 
     def _recording(self, commit: str) -> AbstractContextManager[Recorder]:
-        bench = self.bench
-        details = {"protocol": self.protocol.name, "device": bench.device, "environment": bench.environment}
+        executor = self.executor
+        details = {
+            "protocol": self.protocol.name,
+            "device": executor.device,
+            "environment": executor.environment,
+        }
         run = new_run(self._tree(commit)[0], self.purpose, **details)
         self.runs.append(run.id)
         return self._record(run)
@@ -112,7 +116,7 @@ class Workshop:
         if built.status != "ok" or not built.case:
             return built.status, built.reason
         with self._recording(commit) as recorder:
-            sweep(self.bench, [(built.case.variant, probe.shape)], None, recorder)
+            sweep(self.executor, [(built.case.variant, probe.shape)], None, recorder)
         return recorder.results[0].status, recorder.results[0].reason
 
     def time(self, old: str, new: str, probe: Probe, *, longer: bool = False) -> Estimate | Failure:
@@ -130,7 +134,7 @@ class Workshop:
             protocol = replace(protocol, budget_s=4 * protocol.budget_s if protocol.budget_s else _LONGER_S)
         pairing = Pairing(variants[0], variants[1], probe.shape, f"{short(old)}:{probe.variant}")
         with self._recording(new) as recorder:
-            (outcome,) = duel(self.bench, [pairing], protocol, recorder, time_identical=True)
+            (outcome,) = compare_pairs(self.executor, [pairing], protocol, recorder, time_identical=True)
         if outcome.ratio and outcome.ratio_low and outcome.ratio_high:
             return Estimate(outcome.ratio, outcome.ratio_low, outcome.ratio_high)
         return Failure(old if outcome.failed == "reference" else new, outcome.status, outcome.reason)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from flopwatch.access import Caller
 from flopwatch.client import ApiError, Client, Param, Unreachable, path
-from flopwatch.errors import FlopwatchError
+from flopwatch.core.access import Caller
+from flopwatch.core.errors import FlopwatchError
 from flopwatch.findings.model import Finding, Outcome, Request
 from flopwatch.fleet import model
 

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from flopwatch.errors import EnvironmentFailure, InputError
-from flopwatch.git import Repository
+from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.git import Repository
 
 
 def _prepare(folder: Path, url: str) -> Repository:

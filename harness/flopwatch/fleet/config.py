@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from flopwatch.core.tomlfile import read_toml, validate
 from flopwatch.fleet.model import Name
-from flopwatch.tomlfile import read_toml, validate
 
 
 class RunnerConfig(BaseModel):

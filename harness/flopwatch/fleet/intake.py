@@ -9,12 +9,12 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from flopwatch import runfile
-from flopwatch.errors import InputError
+from flopwatch.core import runfile
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Build, Record, Retraction, Run, SavedFinding
 from flopwatch.fleet import limits
 from flopwatch.fleet.limits import MIB, TooLarge
 from flopwatch.fleet.model import Rejection, Report
-from flopwatch.records import Build, Record, Retraction, Run, SavedFinding
 
 _MOST_REJECTIONS = 1000
 _MOST_LINES = 2_000_000

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
 from flopwatch.findings import triage
 from flopwatch.findings.model import Finding
 from flopwatch.fleet import limits

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from flopwatch.errors import FlopwatchError
+from flopwatch.core.errors import FlopwatchError
 from flopwatch.findings import triage
 from flopwatch.findings.announce import announce, held
 from flopwatch.findings.model import Finding

@@ -11,7 +11,7 @@ from itertools import islice
 from sqlalchemy import Connection, func, insert, select, update
 from sqlalchemy.dialects import postgresql
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.fleet import jobs
 from flopwatch.fleet.intake import Upload
 from flopwatch.fleet.model import Confirmation, Job, Offer, Report

@@ -1,6 +1,6 @@
 """What a server takes. docs/access.md lists these."""
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 MIB = 1 << 20
 UPLOAD_BYTES = 512 * MIB

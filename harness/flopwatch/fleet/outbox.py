@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from flopwatch import runfile
 from flopwatch.client import Client
-from flopwatch.errors import FlopwatchError
+from flopwatch.core import runfile
+from flopwatch.core.errors import FlopwatchError
+from flopwatch.core.paths import state_dir
+from flopwatch.core.records import Record
 from flopwatch.fleet import calls
 from flopwatch.fleet.limits import MIB
 from flopwatch.fleet.model import Rejection, Uploaded
-from flopwatch.paths import state_dir
-from flopwatch.records import Record
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from flopwatch.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.redact import child_environment, redact
 from flopwatch.fleet.config import RunnerConfig
 from flopwatch.fleet.model import Job, Report
-from flopwatch.redact import child_environment, redact
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 # A runner that was started from a CI job must not take that job's branch or database for its own.

@@ -11,13 +11,13 @@ from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
-from flopwatch import runfile
 from flopwatch.client import ApiError, Client
-from flopwatch.errors import FlopwatchError, InputError
+from flopwatch.core import runfile
+from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.records import new_id
+from flopwatch.core.redact import redact
 from flopwatch.fleet import calls
 from flopwatch.fleet.model import LONGEST_MESSAGE, Job, Offer, Report
-from flopwatch.records import new_id
-from flopwatch.redact import redact
 
 T = TypeVar("T")
 

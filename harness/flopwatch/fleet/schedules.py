@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time, timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.fleet import jobs
 from flopwatch.fleet.model import Nightly, Schedule
 from flopwatch.store.queries.filters import NotFound

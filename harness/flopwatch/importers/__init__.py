@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from flopwatch import runfile
-from flopwatch.errors import InputError
+from flopwatch.core import runfile
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Record
 from flopwatch.importers import google, hipblaslt, hipkittens, nvbench, pytest_benchmark, table
 from flopwatch.importers.entries import Entry, Options, Source
 from flopwatch.importers.recording import to_records
-from flopwatch.records import Record
 
 __all__ = ["Options", "read"]
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Shape
 from flopwatch.importers.entries import BadValue, positive
-from flopwatch.records import Shape
 
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 # A speed's column: its unit, and the factor that gives that unit (or seconds).
 RATES = {"tflops": ("TFLOP/s", 1.0), "gflops": ("TFLOP/s", 1e-3), "gbps": ("GB/s", 1.0)}

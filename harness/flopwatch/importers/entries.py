@@ -12,9 +12,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Literal
 
-from flopwatch import runfile
-from flopwatch.errors import InputError
-from flopwatch.records import Commit, Shape, Status
+from flopwatch.core import runfile
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Commit, Shape, Status
 
 _SAMPLE_BYTES = 1 << 20
 

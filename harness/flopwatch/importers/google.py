@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
+from flopwatch.core.records import Shape
 from flopwatch.importers import cells
 from flopwatch.importers.entries import BadValue, Entry, Source, Timing, positive
-from flopwatch.records import Shape
 
 NAME = "google-benchmark"
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from flopwatch.devices import find_spec
+from flopwatch.hardware.devices import find_spec
 from flopwatch.importers import cells
 from flopwatch.importers.entries import BadValue, Entry, Source, Timing, positive
 

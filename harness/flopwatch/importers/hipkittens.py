@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from flopwatch.devices import find_spec
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Shape
+from flopwatch.hardware.devices import find_spec
 from flopwatch.importers import cells
 from flopwatch.importers.columns import LIBRARIES
 from flopwatch.importers.entries import BadValue, Entry, Source, Timing, positive
-from flopwatch.records import Shape
 
 NAME = "hipkittens"
 

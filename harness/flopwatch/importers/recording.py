@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from flopwatch.devices import SPECS, find_spec
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Baseline, Device, End, Record, Result, Run
+from flopwatch.hardware.devices import SPECS, find_spec
 from flopwatch.importers.entries import BadValue, Entry, Source, Timing
-from flopwatch.records import Baseline, Device, End, Record, Result, Run
 
 _DTYPES = {
     **dict.fromkeys(("float32", "float", "f32"), "fp32"),

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, get_args
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Shape, Status
 from flopwatch.importers import cells, columns
 from flopwatch.importers.columns import RATES, SIZES, SPEEDS, TIMES
 from flopwatch.importers.entries import BadValue, Entry, Source, Timing
-from flopwatch.records import Shape, Status
 
 NAME = "table"
 

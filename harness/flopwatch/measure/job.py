@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from flopwatch.core.records import Baseline, Status
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.base import Problem
-from flopwatch.records import Baseline, Status
 
 
 @dataclass(frozen=True)

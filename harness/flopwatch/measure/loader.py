@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
-from flopwatch.errors import suggest
+from flopwatch.core.errors import suggest
 from flopwatch.measure.job import Target
 
 _numbers = itertools.count(1)

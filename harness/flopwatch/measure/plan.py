@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from flopwatch.backends.base import Backend
 from flopwatch.build import Artifact, Recipe
 from flopwatch.build.python import search_path
+from flopwatch.core.records import Device, Shape
 from flopwatch.measure.job import Job, Target
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.selection import default_shapes, require_known, select_shapes
-from flopwatch.records import Device, Shape
 from flopwatch.variants.tuned import tuning_for
 from flopwatch.variants.variant import Choice, Variant
 

@@ -1,4 +1,4 @@
-"""The command's hold on the zygote and its workers."""
+"""The command's hold on the fork server and its workers."""
 
 import importlib.util
 import os
@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, ClassVar
 
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.measure.zygote import MESSAGE
-from flopwatch.redact import child_environment, redact
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.redact import child_environment, redact
+from flopwatch.measure.forkserver import MESSAGE
 
 _OUTPUT_TAIL = 16_000
 
@@ -25,10 +25,10 @@ def _tail(file: IO[bytes]) -> str:
     return redact(data.decode(errors="replace").replace("\0", ""))
 
 
-class Zygote:
+class ForkServer:
     """Starts at once, so that torch is imported while the command does other things."""
 
-    _early: ClassVar[list["Zygote"]] = []
+    _early: ClassVar[list["ForkServer"]] = []
 
     @classmethod
     @contextmanager
@@ -43,7 +43,7 @@ class Zygote:
                 cls._early.pop().close(has_workers=False)
 
     @classmethod
-    def take(cls, environment: Mapping[str, str]) -> "Zygote":
+    def take(cls, environment: Mapping[str, str]) -> "ForkServer":
         if cls._early:
             early = cls._early.pop()
             if early._environment == environment:
@@ -66,7 +66,7 @@ class Zygote:
             )
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-m", "flopwatch.measure.zygote", str(theirs.fileno())],
+                [sys.executable, "-u", "-m", "flopwatch.measure.forkserver", str(theirs.fileno())],
                 cwd=self._folder.name,
                 env=inherited,
                 stdin=subprocess.DEVNULL,
@@ -100,17 +100,17 @@ class Zygote:
 
 
 class Worker:
-    def __init__(self, zygote: Zygote) -> None:
-        self._zygote = zygote
+    def __init__(self, forkserver: ForkServer) -> None:
+        self._forkserver = forkserver
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
         self.connection = Connection(ours.detach())
         with theirs:
-            self.pid = zygote.ask(0, [theirs.fileno(), self._output.fileno()])
+            self.pid = forkserver.ask(0, [theirs.fileno(), self._output.fileno()])
 
     def end(self) -> tuple[int, str]:
         """Kills it and all that it started. Returns its exit status, and the end of what it printed."""
-        status = self._zygote.ask(self.pid, [])
+        status = self._forkserver.ask(self.pid, [])
         output = _tail(self._output)
         self.forget()
         return status, output

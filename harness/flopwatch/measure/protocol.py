@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flopwatch.backends.base import Backend
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
 
 # A change to a timer that can move a number makes a new version, whose series start anew. The old version
 # stays, so that its series can go on and its findings be confirmed. A CPU uses the first, and a GPU the last.

@@ -8,13 +8,13 @@ from types import TracebackType
 from typing import Any, Self
 
 from flopwatch.build import Artifact, Recipe
+from flopwatch.core.paths import make_state_dir
+from flopwatch.core.project import Project
+from flopwatch.core.records import Build, End, Purpose, Record, Result, Run, Shape, new_id
+from flopwatch.core.redact import spell_command
+from flopwatch.core.runfile import RunFileWriter
 from flopwatch.measure.job import Measurement
 from flopwatch.ops.base import Operation, Problem
-from flopwatch.paths import make_state_dir
-from flopwatch.project import Project
-from flopwatch.records import Build, End, Purpose, Record, Result, Run, Shape, new_id
-from flopwatch.redact import spell_command
-from flopwatch.runfile import RunFileWriter
 
 
 def new_run(project: Project, purpose: Purpose, **details: Any) -> Run:

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from flopwatch.build import Artifact, build_all
-from flopwatch.measure.bench import Bench
+from flopwatch.core.records import Result
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement, Target
 from flopwatch.measure.plan import Case, Wanted
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
-from flopwatch.records import Result
 
 Measured = Callable[[Case, Artifact, Result], None]
 
 
 def sweep(
-    bench: Bench,
+    executor: Executor,
     wanted: Wanted,
     protocol: Protocol | None,
     recorder: Recorder,
@@ -25,9 +25,9 @@ def sweep(
 
     `measured` is called after each `ok` result.
     """
-    cases = [Case.of(variant, shape, bench.backend, bench.device) for variant, shape in wanted]
+    cases = [Case.of(variant, shape, executor.backend, executor.device) for variant, shape in wanted]
     artifacts = build_all(
-        (case.recipe for case in cases if not case.refusal), bench.backend, recorder.add_build
+        (case.recipe for case in cases if not case.refusal), executor.backend, recorder.add_build
     )
     # Variants marked as baselines go first: only one that has passed at a shape is a partner there.
     order = {recipe: place for place, recipe in enumerate(dict.fromkeys(case.recipe for case in cases))}
@@ -46,7 +46,9 @@ def sweep(
         problem = f"{case.variant.operation.name} {case.variant.problem(case.shape)}"
         is_baseline = case.variant.manifest.baseline
         partners = [] if is_baseline else rivals[problem]
-        measurement = bench.measure(case.job(artifact, protocol, partners, library_alone=problem not in seen))
+        measurement = executor.measure(
+            case.job(artifact, protocol, partners, library_alone=problem not in seen)
+        )
         for baseline in measurement.baselines:
             if baseline.alone_time_s:
                 alone_s[problem, baseline.name] = baseline.alone_time_s
@@ -56,13 +58,13 @@ def sweep(
             seen.add(problem)
             if is_baseline:
                 rivals[problem].append(case.target(artifact))
-                _time_alone(bench, case, artifact, protocol, problem, alone_s)
+                _time_alone(executor, case, artifact, protocol, problem, alone_s)
             if measured:
                 measured(case, artifact, result)
 
 
 def _time_alone(
-    bench: Bench,
+    executor: Executor,
     case: Case,
     artifact: Artifact,
     protocol: Protocol | None,
@@ -70,6 +72,6 @@ def _time_alone(
     alone_s: dict[tuple[str, str], float],
 ) -> None:
     if protocol and protocol.timer == "paired":
-        time_s = bench.measure(case.job(artifact, protocol, library=False)).time_s
+        time_s = executor.measure(case.job(artifact, protocol, library=False)).time_s
         if time_s:
             alone_s[problem, case.variant.name] = time_s

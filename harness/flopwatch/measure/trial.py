@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flopwatch.backends.runtime import Contender, Runtime
-from flopwatch.errors import first_line
+from flopwatch.core.errors import first_line
+from flopwatch.core.records import Baseline
 from flopwatch.measure.checker import Checker, Wrong
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.monitor import DISTURBANCES, Monitor
@@ -13,7 +14,6 @@ from flopwatch.measure.timer import Timer
 from flopwatch.measure.timing import Timing
 from flopwatch.measure.workload import Workload
 from flopwatch.ops.base import Library, Operation, Problem, Unsupported
-from flopwatch.records import Baseline
 
 
 @dataclass

@@ -11,15 +11,15 @@ from typing import TypeVar
 from flopwatch.analysis.estimate import judge
 from flopwatch.build import Artifact, Recipe
 from flopwatch.build.cache import digest
-from flopwatch.measure.bench import Bench
-from flopwatch.measure.duel import Margins
+from flopwatch.core.paths import make_state_dir
+from flopwatch.core.records import Result
+from flopwatch.costmodel.prune import ruled_out
+from flopwatch.measure.comparison import Margins
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
-from flopwatch.model.prune import ruled_out
-from flopwatch.paths import make_state_dir
-from flopwatch.records import Result
 from flopwatch.variants.variant import Choice, spell_choice
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class Search:
 
 @dataclass
 class Tuner:
-    bench: Bench
+    executor: Executor
     protocol: Protocol
     recorder: Recorder
     artifacts: Mapping[Recipe, Artifact]
@@ -140,16 +140,18 @@ class Tuner:
         key = digest(name, artifact.code_hash or artifact.path, budget_s)
         if key not in journal.entries:
             problem = case.variant.problem(case.shape)
-            if budget_s and (why := ruled_out(self.bench.device, problem, case.recipe.values, search.best_s)):
+            if budget_s and (
+                why := ruled_out(self.executor.device, problem, case.recipe.values, search.best_s)
+            ):
                 return why
             protocol = self.protocol
             if budget_s:
-                protocol = Protocol.of(self.bench.backend, "paired", protocol.cache, budget_s)
+                protocol = Protocol.of(self.executor.backend, "paired", protocol.cache, budget_s)
             job = replace(case.job(artifact, protocol), screening=budget_s is not None, shares_worker=True)
-            measurement = self.bench.measure(job)
+            measurement = self.executor.measure(job)
             if measurement.status in ("crashed", "wrong"):
                 # An earlier choice may have spoilt the process that they share.
-                measurement = self.bench.measure(job)
+                measurement = self.executor.measure(job)
             if measurement.time_s:
                 search.best_s = min(measurement.time_s, search.best_s or math.inf)
             value = _speed(measurement)
@@ -163,16 +165,16 @@ class Tuner:
         contested = winner != incumbent and old.status == "ok"
         contested = (
             contested
-            and self.bench.measure(replace(incumbent.job(old, None), shares_worker=True)).status == "ok"
+            and self.executor.measure(replace(incumbent.job(old, None), shares_worker=True)).status == "ok"
         )
         artifact = self.artifacts[winner.recipe]
         job = winner.job(artifact, self.protocol, [incumbent.target(old, INCUMBENT)] if contested else [])
-        measurement = self.bench.measure(replace(job, shares_worker=True))
+        measurement = self.executor.measure(replace(job, shares_worker=True))
         self.recorder.add_build(winner.recipe, artifact)
         search.result = self.recorder.add_result(winner.recipe, winner.shape, measurement)
         wins = measurement.status == "ok"
         if wins and contested:
-            rival, margins = measurement.baselines[-1], Margins.of(self.bench.backend)
+            rival, margins = measurement.baselines[-1], Margins.of(self.executor.backend)
             assert rival.ratio_low is not None and rival.ratio_high is not None
             search.gain = rival.ratio
             wins = (

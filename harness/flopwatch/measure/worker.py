@@ -9,7 +9,7 @@ import torch
 
 from flopwatch import __version__
 from flopwatch.backends.runtime import Runtime
-from flopwatch.errors import FlopwatchError, first_line
+from flopwatch.core.errors import FlopwatchError, first_line
 from flopwatch.measure.job import Job, Measurement, Target
 from flopwatch.measure.loader import LoadFailure, load
 from flopwatch.measure.trial import try_kernel

@@ -5,10 +5,10 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.paths import bundled
 from flopwatch.ops.base import Operation
 from flopwatch.ops.gemm import Gemm
-from flopwatch.paths import bundled
 
 
 def find_operation(name: str, kernels: Path | None = None) -> Operation:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Shape
 from flopwatch.ops.base import Operation
-from flopwatch.records import Shape
 
 _LARGEST = 2**31 - 1
 

@@ -15,7 +15,10 @@ from flopwatch.backends.base import Backend
 from flopwatch.backends.runtime import Runtime
 from flopwatch.build import build_all
 from flopwatch.cli.recording import catch_up, recording
-from flopwatch.errors import FlopwatchError, InputError, suggest
+from flopwatch.core.errors import FlopwatchError, InputError, suggest
+from flopwatch.core.project import Project
+from flopwatch.core.records import Result, Run, Shape
+from flopwatch.core.result_view import ResultView, view_result
 from flopwatch.measure.device_lock import lock_device
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.loader import unload
@@ -27,10 +30,7 @@ from flopwatch.measure.worker import describe, do
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import DTYPE_BYTES, Library, Operation, Problem, default_out_dtype
 from flopwatch.ops.selection import parse_shape, require_known
-from flopwatch.project import Project
-from flopwatch.records import Result, Run, Shape
 from flopwatch.variants.discovery import discover
-from flopwatch.views import ResultView, view_result
 
 _EXTRA_INFO = {
     *("device", "protocol", "op", "dtype", "out_dtype", "shape", "tflops", "gbps", "flags"),

@@ -11,10 +11,10 @@ from flopwatch.backends.base import Check
 from flopwatch.backends.rocm import topology
 from flopwatch.backends.rocm.compiler import find_rocm_program
 from flopwatch.backends.rocm.telemetry import AmdSmi
-from flopwatch.errors import FlopwatchError
-from flopwatch.measure.bench import Bench
-from flopwatch.paths import make_state_dir
-from flopwatch.redact import redact
+from flopwatch.core.errors import FlopwatchError
+from flopwatch.core.paths import make_state_dir
+from flopwatch.core.redact import redact
+from flopwatch.measure.executor import Executor
 from flopwatch.selftest.assumptions import Trials
 
 _OPENS = "the device opens, and has a compiler"
@@ -33,10 +33,10 @@ def self_test(device_index: int, progress: Callable[[Check], None]) -> tuple[lis
         progress(check)
 
     try:
-        with Bench(backend, device_index) as bench:
-            evidence |= {"device": bench.device.model_dump(), "environment": bench.environment}
-            note(Check(_OPENS, True, f"{bench.device.name}, {backend.compiler().version}"))
-            for check in Trials(bench, evidence).all():
+        with Executor(backend, device_index) as executor:
+            evidence |= {"device": executor.device.model_dump(), "environment": executor.environment}
+            note(Check(_OPENS, True, f"{executor.device.name}, {backend.compiler().version}"))
+            for check in Trials(executor, evidence).all():
                 note(check)
     except FlopwatchError as error:
         note(Check("the trials come to an end" if checks else _OPENS, False, error.message))

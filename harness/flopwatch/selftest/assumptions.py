@@ -6,12 +6,12 @@ from pathlib import Path
 from flopwatch.backends.base import Check
 from flopwatch.backends.rocm.remarks import read_remarks
 from flopwatch.build import build_all
-from flopwatch.measure.bench import Bench
+from flopwatch.core.paths import bundled
+from flopwatch.core.records import Shape
+from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
-from flopwatch.paths import bundled
-from flopwatch.records import Shape
 from flopwatch.variants.discovery import discover
 
 _RUNGS = {
@@ -36,12 +36,12 @@ def _outcome(measurement: Measurement) -> str:
 class Trials:
     """What each trial found is added to `evidence`."""
 
-    def __init__(self, bench: Bench, evidence: dict[str, object]) -> None:
-        self._bench, self._evidence = bench, evidence
+    def __init__(self, executor: Executor, evidence: dict[str, object]) -> None:
+        self._bench, self._evidence = executor, evidence
         stock = [v for v in discover(bundled("kernels") / "rocm").variants if v.name in _RUNGS]
         variants = [*stock, *discover(Path(__file__).with_name("kernels")).variants]
-        self._cases = {v.name: Case.of(v, _TILES, bench.backend, bench.device, {}) for v in variants}
-        self._artifacts = build_all((case.recipe for case in self._cases.values()), bench.backend)
+        self._cases = {v.name: Case.of(v, _TILES, executor.backend, executor.device, {}) for v in variants}
+        self._artifacts = build_all((case.recipe for case in self._cases.values()), executor.backend)
 
     def _measure(self, name: str, shape: Shape, protocol: Protocol | None = None) -> Measurement:
         recipe = self._cases[name].recipe

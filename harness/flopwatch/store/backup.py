@@ -23,7 +23,7 @@ from sqlalchemy import (
     update,
 )
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.store import open_store
 from flopwatch.store.engine import describe, explained, make_engine, writing
 from flopwatch.store.schema import ensure_current, known_versions, migrate, stored_version

@@ -7,8 +7,8 @@ from itertools import islice
 
 from sqlalchemy import Connection, Engine
 
-from flopwatch.errors import InputError
-from flopwatch.records import Record
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Record
 from flopwatch.store.engine import explained, make_engine, writing
 from flopwatch.store.ingest import Added, add_batch
 from flopwatch.store.schema import ensure_current

@@ -11,7 +11,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from flopwatch.errors import EnvironmentFailure, InputError, first_line
+from flopwatch.core.errors import EnvironmentFailure, InputError, first_line
 
 _EXAMPLES = "write sqlite:///path/to/file.db or postgresql://user:password@host/database"
 _BUSY_TIMEOUT_S = 60

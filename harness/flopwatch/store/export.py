@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from flopwatch.records import Attachment, Build, Commit, End, Record, Retraction, Run
+from flopwatch.core.records import Attachment, Build, Commit, End, Record, Retraction, Run
 from flopwatch.store.queries.detail import load_profiles
 from flopwatch.store.queries.paging import AnyRow, AnySelect, Paging, fetch
 from flopwatch.store.queries.results import load_records

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import SavedFinding
 from flopwatch.findings.model import ACTIVE, Finding, Kind, Listed, State, Summary
-from flopwatch.records import SavedFinding
 from flopwatch.schemas import Page
 from flopwatch.store.ingest import Added
 from flopwatch.store.queries.commits import one_project

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, func, insert, select, update
 
-from flopwatch.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
+from flopwatch.core.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
 from flopwatch.store import latest, repository
 from flopwatch.store.rows import Row, chunks, contest, from_row, result_row, run_row, series_row, to_row
 from flopwatch.store.tables.results import (

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from flopwatch.records import Commit, Run
+from flopwatch.core.records import Commit, Run
 from flopwatch.store import ancestry
 from flopwatch.store.rows import chunks, is_tracked
 from flopwatch.store.tables.history import commits, projects, refs

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Table
 
-from flopwatch.records import Model, Result, Run
-from flopwatch.shapes import spell_shape
+from flopwatch.core.records import Model, Result, Run
+from flopwatch.core.shapes import spell_shape
 from flopwatch.store.tables.results import results, runs
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from contextlib import closing
 
 from sqlalchemy import Connection, Engine
 
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.paths import bundled
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.paths import bundled
 from flopwatch.store.engine import describe, writing
 
 _HAS_VERSION = {

@@ -10,13 +10,13 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, exists, select
 from flopwatch.analysis.changes import Track
 from flopwatch.analysis.points import Point
 from flopwatch.analysis.scope import Scope
-from flopwatch.records import Shape
+from flopwatch.core.records import Shape
+from flopwatch.core.result_view import build_figures
 from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, results, runs, series
 from flopwatch.store.touched import CONTEXT, Touched
-from flopwatch.views import build_figures
 
 # Runs are read by blocks of commits, and no more than so many blocks before the oldest new result.
 _BLOCK = 64

@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.paths import MANIFEST, manifests
+from flopwatch.core.records import Shape
+from flopwatch.core.tomlfile import read_toml, validate
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import Operation
 from flopwatch.ops.selection import complete_shape
-from flopwatch.paths import MANIFEST, manifests
-from flopwatch.records import Shape
-from flopwatch.tomlfile import read_toml, validate
 from flopwatch.variants.manifest import Manifest
 from flopwatch.variants.variant import Variant, combinations
 

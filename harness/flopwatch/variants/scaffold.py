@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 _SOURCES = {"cpu": "kernel.cpp", "cuda": "kernel.cu", "rocm": "kernel.hip"}
 _GPU_WORDS = {

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from flopwatch.errors import InputError
-from flopwatch.paths import cache_dir
-from flopwatch.records import Model, Shape
-from flopwatch.shapes import spell_shape
+from flopwatch.core.errors import InputError
+from flopwatch.core.paths import cache_dir
+from flopwatch.core.records import Model, Shape
+from flopwatch.core.shapes import spell_shape
 from flopwatch.variants.variant import Choice, Variant
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from flopwatch.core.records import Shape
+from flopwatch.core.shapes import spell_shape, spell_value
 from flopwatch.ops.base import Operation, Problem, default_out_dtype
-from flopwatch.records import Shape
-from flopwatch.shapes import spell_shape, spell_value
 from flopwatch.variants.manifest import Manifest, Value
 
 Choice = dict[str, Value]

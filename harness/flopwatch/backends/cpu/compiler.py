@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from flopwatch.backends.base import Compiler
 from flopwatch.backends.cpu import processor
 from flopwatch.backends.programs import ask_program, find_program
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from torch import Tensor
 from flopwatch.backends.cpu import processor
 from flopwatch.backends.cpu.clock import CpuClock
 from flopwatch.backends.runtime import Reading, Runtime
+from flopwatch.core.paths import cache_dir
+from flopwatch.core.records import Device
 from flopwatch.ops.base import Library, Problem, Unsupported
-from flopwatch.paths import cache_dir
-from flopwatch.records import Device
 
 _BUSY_SHARE = 0.25
 _BUSY_WINDOW_S = 0.15

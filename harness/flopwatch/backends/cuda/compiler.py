@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flopwatch.analysis.occupancy import occupancy
 from flopwatch.backends.base import Compiler
 from flopwatch.backends.cuda.ptxas import read_report
 from flopwatch.backends.cuda.sass import Listing, read_sass, read_thread_limits
 from flopwatch.backends.programs import ask_program, find_program
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.records import KernelResources
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.records import KernelResources
+from flopwatch.hardware.occupancy import occupancy
 
 _ANONYMOUS = re.compile(r"([1-9]\d)(_GLOBAL__N__.*)")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from flopwatch.records import KernelResources
+from flopwatch.core.records import KernelResources
 
 
 def _number(pattern: str, text: str) -> int | None:

@@ -10,10 +10,10 @@ from flopwatch.backends.cuda.telemetry import Nvml
 from flopwatch.backends.gpu import GpuRuntime, torch_build
 from flopwatch.backends.programs import loaded_libraries
 from flopwatch.backends.runtime import Reading
-from flopwatch.devices import find_spec
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.records import Device
+from flopwatch.hardware.devices import find_spec
 from flopwatch.ops.base import Library, Problem
-from flopwatch.records import Device
 
 _SETTINGS = ("CUBLASLT_WORKSPACE_SIZE", "CUBLAS_WORKSPACE_CONFIG", "PYTORCH_TUNABLEOP_ENABLED")
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flopwatch.analysis.occupancy import occupancy
 from flopwatch.backends.assembly import Instruction, main_loop_mix
 from flopwatch.backends.base import Compiler
 from flopwatch.backends.programs import ask_program, find_program
@@ -16,8 +15,9 @@ from flopwatch.backends.rocm import toolchain
 from flopwatch.backends.rocm.code_object import Kernel, code_objects, read_kernels
 from flopwatch.backends.rocm.isa import read_disassembly
 from flopwatch.backends.rocm.remarks import read_remarks
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.records import KernelResources
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.records import KernelResources
+from flopwatch.hardware.occupancy import occupancy
 
 _REMARKS = "-Rpass-analysis=kernel-resource-usage"
 

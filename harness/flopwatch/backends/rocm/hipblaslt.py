@@ -18,8 +18,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from flopwatch.backends.programs import loaded_libraries
+from flopwatch.core.paths import cache_dir
 from flopwatch.ops.base import Problem
-from flopwatch.paths import cache_dir
 
 # In the warning with which PyTorch falls back after a failed call.
 FALLBACK = "Will attempt to recover by calling"

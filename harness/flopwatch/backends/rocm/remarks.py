@@ -2,7 +2,7 @@
 
 import re
 
-from flopwatch.records import KernelResources
+from flopwatch.core.records import KernelResources
 
 # The location comes before or after the word `remark`, by version.
 _REMARK = re.compile(r"remark: (?:.*?:\d+:\d+: )? *([A-Z][^:\n]*): (\S+) \[-Rpass-analysis")

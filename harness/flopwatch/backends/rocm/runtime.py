@@ -17,11 +17,11 @@ from flopwatch.backends.rocm.compiler import find_rocm_program
 from flopwatch.backends.rocm.fp8 import fp8_dtype
 from flopwatch.backends.rocm.telemetry import AmdSmi
 from flopwatch.backends.runtime import Reading
-from flopwatch.devices import SPECS, DeviceSpec, find_spec
-from flopwatch.errors import EnvironmentFailure
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.records import Device
+from flopwatch.hardware.devices import SPECS, DeviceSpec, find_spec
 from flopwatch.ops.base import Library, Problem, Unsupported
 from flopwatch.ops.gemm import Gemm
-from flopwatch.records import Device
 
 # HIP reports the L2, and not this cache behind it.
 _INFINITY_CACHE_BYTES = 256 * MIB

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from flopwatch.errors import EnvironmentFailure
-from flopwatch.paths import cache_dir
-from flopwatch.redact import redact
+from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.paths import cache_dir
+from flopwatch.core.redact import redact
 
 # Raise the last number when the packages, the headers or the hipcc script change.
 NAME = "rocm-clang22.1.0-1"

@@ -9,13 +9,13 @@ from flopwatch.cli.output import emit_json
 from flopwatch.cli.recording import catch_up
 from flopwatch.cli.remote import ServerOrDbOption, is_typed, server_to_ask
 from flopwatch.cli.selection import choose_backend, open_catalogue
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.project import Project
 from flopwatch.findings.model import Probe, Request
 from flopwatch.findings.revisions import ends, line_between
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S, Bench
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
-from flopwatch.project import Project
 from flopwatch.variants.discovery import discover
 
 
@@ -91,11 +91,11 @@ def command(
             uploading.check_server(server)
         request = request_for(fetch_finding(what, server, db))
     request = request.model_copy(update={"budget_s": limit, "sampling_s": budget})
-    with Bench(get_backend(request.backend), device, timeout) as bench:
+    with Executor(get_backend(request.backend), device, timeout) as executor:
         outcome, finding = (
-            uploading.pursue(request, project, bench, server)
+            uploading.pursue(request, project, executor, server)
             if server
-            else investigating.pursue(request, project, bench, db)
+            else investigating.pursue(request, project, executor, db)
         )
     explained = fetch_finding(finding.id, server, db) if finding else None
     if as_json:

@@ -8,7 +8,7 @@ from flopwatch.cli.output import emit_json, warn
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import open_catalogue, report_problems
 from flopwatch.cli.tables import exit_status
-from flopwatch.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.recorder import new_run
 from flopwatch.variants.variant import Variant

@@ -9,17 +9,17 @@ from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue, report_problems
 from flopwatch.cli.tables import exit_status, figure
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Result
+from flopwatch.core.result_view import view_result
+from flopwatch.core.shapes import spell_shape
 from flopwatch.emulator import plan
 from flopwatch.emulator.backend import ARCHS, Emulator
-from flopwatch.errors import InputError
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S, Bench
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Wanted, choose_shapes
 from flopwatch.measure.recorder import Recorder, new_run
 from flopwatch.measure.sweep import sweep
-from flopwatch.records import Result
-from flopwatch.shapes import spell_shape
-from flopwatch.views import view_result
 
 _COUNTS = {
     "bank conflicts": "lds_conflicts",
@@ -29,15 +29,15 @@ _COUNTS = {
 }
 
 
-def _emulate(bench: Bench, wanted: Wanted, recorder: Recorder, *, asked: bool) -> None:
-    (arch,) = bench.backend.default_archs()
+def _emulate(executor: Executor, wanted: Wanted, recorder: Recorder, *, asked: bool) -> None:
+    (arch,) = executor.backend.default_archs()
     possible = []
     for variant, shape in wanted:
         if reason := plan.refusal(variant, shape, asked=asked):
             recorder.add_result(Recipe.of(variant, arch, shape), shape, Measurement("unsupported", reason))
         else:
             possible.append((variant, shape))
-    sweep(bench, possible, None, recorder)
+    sweep(executor, possible, None, recorder)
 
 
 def _print(recorder: Recorder, *, emulated: bool) -> None:
@@ -87,14 +87,14 @@ def command(
     report_problems(catalogue)
     recorders = []
     for chosen in backends:
-        with Bench(chosen, device, timeout) as bench:
-            run = new_run(project, "check", device=bench.device, environment=bench.environment)
+        with Executor(chosen, device, timeout) as executor:
+            run = new_run(project, "check", device=executor.device, environment=executor.environment)
             # The emulator's builds and results are not the device's, so they stay out of its history.
             with recording(run, db, len(wanted), store=not emulate) as recorder:
                 if emulate:
-                    _emulate(bench, wanted, recorder, asked=bool(shape))
+                    _emulate(executor, wanted, recorder, asked=bool(shape))
                 else:
-                    sweep(bench, wanted, None, recorder)
+                    sweep(executor, wanted, None, recorder)
         recorders.append(recorder)
         if not as_json:
             _print(recorder, emulated=emulate)

@@ -11,11 +11,11 @@ from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue, report_problems
 from flopwatch.cli.sides import WORKING_TREE, default_reference, open_side, pair_up
 from flopwatch.cli.tables import FLAG_NOTES, exit_status
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S, Bench
-from flopwatch.measure.duel import Margins, Outcome, duel
+from flopwatch.core.shapes import spell_shape
+from flopwatch.measure.comparison import Margins, Outcome, compare_pairs
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import new_run
-from flopwatch.shapes import spell_shape
 
 _SIDE = "A variant, a git revision, REVISION:VARIANT, or . for the working tree."
 _RESOURCES = ("vgprs", "agprs", "sgprs", "spills", "lds_bytes", "occupancy")
@@ -49,7 +49,7 @@ def command(
     chosen = choose_backend(backend, here)
     method = Protocol.of(chosen, protocol, cache, budget)
     margins = Margins.of(chosen) if within is None else replace(Margins.of(chosen), within=within / 100)
-    with Bench(chosen, device, timeout) as bench, ExitStack() as exports:
+    with Executor(chosen, device, timeout) as executor, ExitStack() as exports:
         reference = open_side(a or default_reference(project), project, here, exports)
         candidate = open_side(b, project, here, exports)
         pairings, lonely = pair_up(reference, candidate, chosen.name, only, shape or [])
@@ -59,19 +59,21 @@ def command(
             candidate.project,
             "compare",
             protocol=method.name,
-            device=bench.device,
-            environment=bench.environment,
+            device=executor.device,
+            environment=executor.environment,
         )
         with recording(run, db, len(pairings)) as recorder:
             named = bool(reference.variant or candidate.variant)
-            outcomes = duel(bench, pairings, method, recorder, margins=margins, time_identical=named)
+            outcomes = compare_pairs(
+                executor, pairings, method, recorder, margins=margins, time_identical=named
+            )
     rows = [_row(outcome, candidate.label(outcome.pairing.candidate)) for outcome in outcomes]
     if as_json:
         emit_json(
-            {"device": bench.device.name, "protocol": method.name, "comparisons": rows, "unpaired": lonely}
+            {"device": executor.device.name, "protocol": method.name, "comparisons": rows, "unpaired": lonely}
         )
     else:
-        say(f"\nB against A, measured on {bench.device.name}, protocol {method.name}")
+        say(f"\nB against A, measured on {executor.device.name}, protocol {method.name}")
         _print(rows)
         if lonely:
             warn(f"on one side only: {', '.join(lonely)}")

@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.analysis.counters.catalogue import METRICS, spell_metric
 from flopwatch.cli import options
 from flopwatch.cli.database import connect
 from flopwatch.cli.output import emit_json, print_table, say, warn
-from flopwatch.counters.adopt import adopt, only
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Attachment, Profile
 from flopwatch.counters.attachments import attach_path
-from flopwatch.counters.catalogue import METRICS, spell_metric
-from flopwatch.counters.summary import Kernel, summarise
-from flopwatch.errors import InputError
-from flopwatch.records import Attachment, Profile
+from flopwatch.importers.profilers.attach import adopt, only
+from flopwatch.importers.profilers.summary import Kernel, summarise
 
 _FULL_KERNELS, _FULL_COUNTERS = 5, 30
 

@@ -7,8 +7,8 @@ import typer
 from flopwatch.cli.database import connect, database_url
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
-from flopwatch.errors import InputError
-from flopwatch.paths import make_state_dir
+from flopwatch.core.errors import InputError
+from flopwatch.core.paths import make_state_dir
 
 app = typer.Typer(help="Upgrade, back up, restore and prune the database.", rich_markup_mode=None)
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup: one SQLite file.")]

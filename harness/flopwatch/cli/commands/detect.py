@@ -8,7 +8,7 @@ import typer
 
 from flopwatch.cli.options import JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 _FORM = 'write [{"id": "a", "values": [1.0, 1.1], "higher_is_better": true}]'
 

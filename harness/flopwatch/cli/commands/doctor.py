@@ -6,7 +6,7 @@ import typer
 from flopwatch.backends import all_backends, get_backend
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say, warn
-from flopwatch.measure.diagnosis import diagnose
+from flopwatch.measure.doctor import diagnose
 
 _ESSENTIAL = ("device", "baseline", "compiler")
 

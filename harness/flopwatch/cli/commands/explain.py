@@ -2,15 +2,15 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.analysis.counters.explain import explain
 from flopwatch.cli import options
 from flopwatch.cli.database import connect
 from flopwatch.cli.explaining import print_explanation
 from flopwatch.cli.output import emit_json
-from flopwatch.counters.explain import explain
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.shapes import spell_shape
 from flopwatch.ops.gemm import Gemm
 from flopwatch.ops.selection import parse_shape
-from flopwatch.shapes import spell_shape
 from flopwatch.store.queries.detail import get_result
 from flopwatch.store.queries.profiled import newest_profiled
 

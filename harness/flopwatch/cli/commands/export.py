@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from flopwatch import runfile
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, warn
-from flopwatch.errors import InputError
-from flopwatch.records import Record
+from flopwatch.core import runfile
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Record
 
 
 def _write(records: Iterable[Record], write: Callable[[bytes], object]) -> Counter[str]:

@@ -9,7 +9,7 @@ from flopwatch.cli.finding_text import print_finding, print_findings
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, is_typed, server_to_ask
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
 from flopwatch.findings.model import ACTIVE, STATES, Explained, Kind, State
 
 app = typer.Typer(help="List, show and triage findings.", rich_markup_mode=None)
@@ -78,8 +78,8 @@ def list_(
 
 def _with_diff(finding: Explained) -> Explained:
     """A finding that was not bisected gets its diff from this checkout, if that has the commits."""
+    from flopwatch.core.project import Project
     from flopwatch.findings.revisions import source_diff
-    from flopwatch.project import Project
 
     if finding.diff is None and finding.commits:
         here = Project.find()

@@ -10,11 +10,11 @@ from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
-from flopwatch.csvtext import to_csv
-from flopwatch.errors import InputError
+from flopwatch.core.csvtext import to_csv
+from flopwatch.core.errors import InputError
+from flopwatch.core.result_view import spell_number
+from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import Point, SeriesView
-from flopwatch.shapes import spell_shape
-from flopwatch.views import spell_number
 
 
 def _print(series: SeriesView, points: list[Point], figure: str | None) -> None:

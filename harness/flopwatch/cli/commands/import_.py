@@ -13,9 +13,9 @@ import typer
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say, warn
-from flopwatch.errors import InputError
-from flopwatch.git import Repository
-from flopwatch.records import Commit
+from flopwatch.core.errors import InputError
+from flopwatch.core.git import Repository
+from flopwatch.core.records import Commit
 
 if TYPE_CHECKING:
     from flopwatch.store import Store
@@ -94,9 +94,9 @@ def command(
 ) -> None:
     """Store run files, tables, and the results of other benchmark tools."""
     from flopwatch import importers
+    from flopwatch.core.project import Project
     from flopwatch.findings.review import review
     from flopwatch.importers import cells
-    from flopwatch.project import Project
 
     paths, here = _files(files), Project.find()
     repository = here.repository

@@ -7,14 +7,14 @@ import typer
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.tables import figure
-from flopwatch.errors import InputError, suggest
-from flopwatch.model.chips import chip_named
-from flopwatch.model.predict import Prediction, rank
-from flopwatch.model.tiling import Tiling
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.shapes import spell_shape
+from flopwatch.costmodel.chips import chip_named
+from flopwatch.costmodel.predict import Prediction, rank
+from flopwatch.costmodel.tiling import Tiling
 from flopwatch.ops.base import DTYPE_BYTES, Problem
 from flopwatch.ops.gemm import Gemm
 from flopwatch.ops.selection import require_known, select_shapes
-from flopwatch.shapes import spell_shape
 
 _TILES = ["64x64", "64x128", "128x128", "128x256", "192x256", "256x256"]
 _COLUMNS = [

@@ -6,8 +6,8 @@ import typer
 from flopwatch.backends import get_backend
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, say
-from flopwatch.paths import project_root
-from flopwatch.project import read_settings
+from flopwatch.core.paths import project_root
+from flopwatch.core.project import read_settings
 from flopwatch.variants.scaffold import scaffold
 
 

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.analysis.counters.explain import explain
 from flopwatch.cli import options
 from flopwatch.cli.database import connect
 from flopwatch.cli.explaining import print_explanation
@@ -9,15 +10,14 @@ from flopwatch.cli.output import emit_json, say, warn
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue
 from flopwatch.cli.tables import exit_status
+from flopwatch.core.result_view import view_result
 from flopwatch.counters.collect import Collector
-from flopwatch.counters.explain import explain
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S, Bench
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import new_run
 from flopwatch.measure.sweep import sweep
 from flopwatch.store.queries.detail import get_result
-from flopwatch.views import view_result
 
 
 def command(
@@ -43,14 +43,14 @@ def command(
     chosen = choose_backend(backend, catalogue)
     method = Protocol.of(chosen, "paired", cache, budget)
     wanted = choose_shapes([catalogue.one(chosen.name, variant)], shape or [], project.settings.shapes)
-    with Bench(chosen, device, timeout) as bench:
-        collector = Collector(bench, method, counters, warn, report=report, trace=trace)
+    with Executor(chosen, device, timeout) as executor:
+        collector = Collector(executor, method, counters, warn, report=report, trace=trace)
         catch_up(db)
         run = new_run(
-            project, "profile", protocol=method.name, device=bench.device, environment=bench.environment
+            project, "profile", protocol=method.name, device=executor.device, environment=executor.environment
         )
         with recording(run, db, len(wanted)) as recorder:
-            sweep(bench, wanted, method, recorder, collector.add)
+            sweep(executor, wanted, method, recorder, collector.add)
             profiles = collector.collect(recorder.write)
     with connect(db) as store, store.read() as connection:
         explanations = [explain(get_result(connection, result.id)) for result in recorder.results]

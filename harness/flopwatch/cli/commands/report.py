@@ -7,11 +7,11 @@ from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption, KernelsOption
 from flopwatch.cli.output import emit_json, say, warn
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
+from flopwatch.core.project import Project
+from flopwatch.core.tomlfile import validate
 from flopwatch.findings.markdown import render
 from flopwatch.findings.revisions import merge_base
-from flopwatch.project import Project
-from flopwatch.tomlfile import validate
 
 
 def _base_branch(project: Project) -> str:

@@ -9,9 +9,9 @@ from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
-from flopwatch.csvtext import to_csv
+from flopwatch.core.csvtext import to_csv
+from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import StoredResult
-from flopwatch.shapes import spell_shape
 
 
 def command(

@@ -10,13 +10,13 @@ from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.selection import choose_backend, open_catalogue
 from flopwatch.cli.sweeping import Sweeper
 from flopwatch.cli.tables import exit_status, print_results
-from flopwatch.errors import FlopwatchError, InputError
+from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.result_view import ResultView
 from flopwatch.findings.announce import held
 from flopwatch.findings.revisions import commits_of
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S
+from flopwatch.measure.multi_gpu import open_benches
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.spreading import open_benches
-from flopwatch.views import ResultView
 
 
 def command(
@@ -70,9 +70,9 @@ def command(
         from flopwatch.fleet import outbox
 
         uploading.check_server(server)
-    with open_benches(chosen, devices, timeout) as benches:
+    with open_benches(chosen, devices, timeout) as executors:
         sweeper = Sweeper(
-            benches, method, db, only, shape or [], store and bool(db or not server), counters, note, server
+            executors, method, db, only, shape or [], store and bool(db or not server), counters, note, server
         )
         findings = None
         # A suspicion that ties when it is confirmed is never announced.

@@ -13,8 +13,8 @@ from flopwatch import __version__
 from flopwatch.cli.options import DeviceOption, JsonOption
 from flopwatch.cli.output import emit_json, warn
 from flopwatch.cli.remote import connect_to
-from flopwatch.errors import EnvironmentFailure, InputError
-from flopwatch.paths import make_state_dir
+from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.paths import make_state_dir
 
 
 def _claim_folder(name: str) -> Path:
@@ -43,12 +43,12 @@ def command(
     """Take jobs from a server and measure them on one GPU, until Ctrl-C."""
     from flopwatch.backends import get_backend
     from flopwatch.cli.uploading import check_server
+    from flopwatch.core.tomlfile import validate
     from flopwatch.fleet.config import read_config
     from flopwatch.fleet.model import Offer
     from flopwatch.fleet.perform import Performer, hide_memory
     from flopwatch.fleet.runner import Runner
-    from flopwatch.measure.bench import Bench
-    from flopwatch.tomlfile import validate
+    from flopwatch.measure.executor import Executor
 
     hide_memory()
     if not config.is_file():
@@ -61,8 +61,8 @@ def command(
     backend = get_backend(settings.backend)
     name = name or f"{socket.gethostname()}-{device}"
     folder = _claim_folder(name)
-    with Bench(backend, device) as bench:
-        model = bench.device.name
+    with Executor(backend, device) as executor:
+        model = executor.device.name
     facts = {"name": name, "device": model, "projects": list(settings.repositories), "version": __version__}
     offer = validate(Offer, facts, "the runner")
     with connect_to(settings.server) as client:

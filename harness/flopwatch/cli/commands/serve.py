@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from flopwatch.access import LOCAL_TOKEN_VARIABLE, is_loopback, offering
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say, warn
-from flopwatch.errors import InputError
+from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, is_loopback, offering
+from flopwatch.core.errors import InputError
 from flopwatch.fleet.limits import REQUESTS_A_MINUTE
 
 

@@ -7,8 +7,8 @@ import typer
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, warn
 from flopwatch.cli.remote import ServerOption, connect_to
-from flopwatch.errors import FlopwatchError, InputError
-from flopwatch.project import Project
+from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.project import Project
 
 if TYPE_CHECKING:
     from flopwatch.client import Client
@@ -71,9 +71,9 @@ def command(
 ) -> int:
     """Queue a sweep of a commit for each device model that has a runner."""
     from flopwatch.cli.job_text import print_jobs, print_schedules
+    from flopwatch.core.tomlfile import validate
     from flopwatch.fleet import calls
     from flopwatch.fleet.model import Nightly, Submission, Sweep
-    from flopwatch.tomlfile import validate
 
     if bool(revision) == bool(finding):
         raise InputError("name either a revision, as in `flopwatch submit main`, or a --finding")

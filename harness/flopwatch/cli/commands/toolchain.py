@@ -6,7 +6,7 @@ from flopwatch.backends.rocm import toolchain
 from flopwatch.backends.rocm.compiler import Hipcc
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, say, warn
-from flopwatch.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError
 
 app = typer.Typer(help="A compiler for machines that have no GPU.", rich_markup_mode=None)
 NameArgument = Annotated[str, typer.Argument(metavar="BACKEND", help="rocm")]

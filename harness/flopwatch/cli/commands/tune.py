@@ -7,18 +7,18 @@ from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say, warn
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue
-from flopwatch.errors import InputError
-from flopwatch.measure.bench import DEFAULT_TIMEOUT_S, Bench
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import Run, Shape
+from flopwatch.core.result_view import view_result
+from flopwatch.core.shapes import spell_shape
+from flopwatch.costmodel.prune import ruled_out
+from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import Case, choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import new_run
 from flopwatch.measure.tuning import Journal, Search, Tuner
-from flopwatch.model.prune import ruled_out
-from flopwatch.records import Run, Shape
-from flopwatch.shapes import spell_shape
 from flopwatch.variants.tuned import store_tuning, tuned_path
 from flopwatch.variants.variant import combinations, spell_choice
-from flopwatch.views import view_result
 
 
 def command(
@@ -45,28 +45,28 @@ def command(
         raise InputError(f"{variant.name} has nothing to tune: add a [tune] table to its variant.toml")
     shapes = [shape for _, shape in choose_shapes([variant], shape or [], project.settings.shapes)]
     rows = []
-    with Bench(chosen, device, timeout) as bench:
+    with Executor(chosen, device, timeout) as executor:
         catch_up(db)
-        incumbents = [Case.of(variant, shape, chosen, bench.device) for shape in shapes]
+        incumbents = [Case.of(variant, shape, chosen, executor.device) for shape in shapes]
         for case in incumbents:
             if case.refusal:
                 warn(f"{spell_shape(case.shape)} is left out: {case.refusal}")
-        fields = [(case, *_field(case, bench, exhaustive)) for case in incumbents if not case.refusal]
+        fields = [(case, *_field(case, executor, exhaustive)) for case in incumbents if not case.refusal]
         recipes = {case.recipe: None for incumbent, cases, _ in fields for case in (incumbent, *cases)}
         warn(f"building {len(recipes)} choices")
         artifacts = build_all(recipes, chosen)
         run = new_run(
-            project, "tune", protocol=method.name, device=bench.device, environment=bench.environment
+            project, "tune", protocol=method.name, device=executor.device, environment=executor.environment
         )
         with recording(run, db) as recorder:
-            tuner, journals = Tuner(bench, method, recorder, artifacts, warn), []
+            tuner, journals = Tuner(executor, method, recorder, artifacts, warn), []
             for incumbent, cases, dropped in fields:
                 warn(f"tuning {spell_shape(incumbent.shape)}")
-                journals.append(Journal(variant.name, bench.device.name, incumbent.shape, method.name))
+                journals.append(Journal(variant.name, executor.device.name, incumbent.shape, method.name))
                 search = tuner.search(incumbent, cases, journals[-1], exhaustive=exhaustive)
                 search.dropped |= dropped
                 if write and search.choice is not None:
-                    store_tuning(variant, bench.device.name, incumbent.shape, search.choice)
+                    store_tuning(variant, executor.device.name, incumbent.shape, search.choice)
                 rows.append(_row(run, incumbent.shape, search))
         for journal in journals:
             journal.path.unlink(missing_ok=True)
@@ -75,32 +75,32 @@ def command(
         emit_json(
             {
                 "variant": variant.name,
-                "device": bench.device.name,
+                "device": executor.device.name,
                 "protocol": method.name,
                 "file": file,
                 "shapes": rows,
             }
         )
     else:
-        say(f"\n{variant.name}, measured on {bench.device.name}, protocol {method.name}")
+        say(f"\n{variant.name}, measured on {executor.device.name}, protocol {method.name}")
         _print(rows)
         if file:
             say(f"Later runs use these choices, from {file}: commit it.")
     return 3 if not rows else 0 if all(row["choice"] for row in rows) else 1
 
 
-def _field(incumbent: Case, bench: Bench, exhaustive: bool) -> tuple[list[Case], dict[str, str]]:
+def _field(incumbent: Case, executor: Executor, exhaustive: bool) -> tuple[list[Case], dict[str, str]]:
     """The choices to race, and why the others are not."""
     variant = incumbent.variant
     cases = [
-        Case.of(variant, incumbent.shape, bench.backend, bench.device, choice)
+        Case.of(variant, incumbent.shape, executor.backend, executor.device, choice)
         for choice in combinations(variant.manifest.tune)
     ]
     problem = variant.problem(incumbent.shape)
     dropped = {
         spell_choice(case.recipe.tuning): why
         for case in cases
-        if not exhaustive and (why := ruled_out(bench.device, problem, case.recipe.values))
+        if not exhaustive and (why := ruled_out(executor.device, problem, case.recipe.values))
     }
     return [case for case in cases if spell_choice(case.recipe.tuning) not in dropped], dropped
 

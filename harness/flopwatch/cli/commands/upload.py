@@ -6,7 +6,7 @@ import typer
 from flopwatch.cli.options import JsonOption
 from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.remote import ServerOption, connect_to
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 
 
 def _files(paths: list[Path]) -> list[Path]:
@@ -30,8 +30,8 @@ def command(
     as_json: JsonOption = False,
 ) -> int:
     """Send run files to a server. Sending one twice stores nothing twice."""
-    from flopwatch import runfile
     from flopwatch.cli.uploading import tell
+    from flopwatch.core import runfile
     from flopwatch.fleet import outbox
     from flopwatch.fleet.model import Rejection, Uploaded
 

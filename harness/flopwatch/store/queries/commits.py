@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from sqlalchemy import Connection, Text, cast, select
 
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
 from flopwatch.schemas import CommitView, Page, ProjectView
 from flopwatch.store import repository
 from flopwatch.store.queries.filters import NotFound

@@ -7,7 +7,7 @@ from pydantic_core import from_json
 from sqlalchemy import Connection, Text, bindparam, case, cast, func, select
 
 from flopwatch.analysis.standings import Timed, judge
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.schemas import Comparison, Page, Verdict
 from flopwatch.store.queries.commits import one_project
 from flopwatch.store.queries.filters import Filters

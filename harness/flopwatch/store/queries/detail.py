@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
-from flopwatch.records import Profile
+from flopwatch.core.records import Profile
+from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import AttachmentView, Reading, ResultDetail, StoredResult
-from flopwatch.shapes import spell_shape
 from flopwatch.store.queries.builds import find_build
 from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.filters import NotFound

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import Point
 from flopwatch.store.queries.paging import AnySelect
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.results import builds, profiles, readings, results
-from flopwatch.views import build_figures
 
 _KINDS = ("metric", "build", "telemetry", "counter")
 _READINGS = profiles.join(readings)

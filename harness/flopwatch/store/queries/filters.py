@@ -6,8 +6,8 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement
 
-from flopwatch.errors import InputError
-from flopwatch.records import FAILURES, Origin, Status
+from flopwatch.core.errors import InputError
+from flopwatch.core.records import FAILURES, Origin, Status
 from flopwatch.store.tables.results import results, series
 
 StatusFilter = Status | Literal["failed"]

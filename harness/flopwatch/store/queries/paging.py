@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, Row, Select, literal, tuple_
 
-from flopwatch.errors import InputError
+from flopwatch.core.errors import InputError
 from flopwatch.schemas import Page
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, exists, select
 
-from flopwatch.errors import InputError, suggest
+from flopwatch.core.errors import InputError, suggest
 from flopwatch.store.queries.filters import Filters, NotFound
 from flopwatch.store.tables.results import profiles, results, series
 

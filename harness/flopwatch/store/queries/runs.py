@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, func, or_, select
 
-from flopwatch.records import FAILURES, Purpose
+from flopwatch.core.records import FAILURES, Purpose
 from flopwatch.schemas import DeviceStatus, Freshness, Page, RunView
 from flopwatch.store import repository
 from flopwatch.store.queries.commits import find_commit, resolve

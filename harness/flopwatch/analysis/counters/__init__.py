@@ -1,0 +1,1 @@
+"""Turns hardware counters into metrics, and metrics into what limits a kernel."""

@@ -1,0 +1,166 @@
+"""All use of the git program. Nothing here changes the user's checkout, index or refs."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.records import Commit
+
+_REMOTE = re.compile(r"(?:\w+://)?(?:[^/@]+@)?(?P<host>[^/:]+\.[^/:]+)(?::\d+)?[:/](?P<path>.+?)(?:\.git)?/?")
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def find(cls, folder: Path) -> "Repository | None":
+        top = cls(folder).ask("rev-parse", "--show-toplevel") if shutil.which("git") else None
+        return cls(Path(top)) if top else None
+
+    def _git(self, *arguments: str, index: Path | None = None) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(self.root), *arguments],
+            env=os.environ | {"GIT_INDEX_FILE": str(index)} if index else None,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+
+    def ask(self, *arguments: str) -> str | None:
+        """Git's answer, or None if it has none."""
+        done = self._git(*arguments)
+        return done.stdout.rstrip("\n") if done.returncode == 0 else None
+
+    def run(self, *arguments: str, index: Path | None = None) -> str:
+        done = self._git(*arguments, index=index)
+        if done.returncode != 0:
+            raise EnvironmentFailure(f"git {arguments[0]} failed in {self.root}: {done.stderr.strip()}")
+        return done.stdout.rstrip("\n")
+
+    def resolve(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    def require(self, revision: str) -> str:
+        sha = self.resolve(revision)
+        if sha is None:
+            fix = (
+                "this clone is shallow: run git fetch --unshallow"
+                if self.shallow()
+                else "check it, or fetch it"
+            )
+            raise InputError(f"{self.root} has no commit '{revision}': {fix}", code="unknown_commit")
+        return sha
+
+    def shallow(self) -> set[str]:
+        """The commits whose parents a shallow clone lacks."""
+        path = self.root / self.run("rev-parse", "--git-path", "shallow")
+        return set(path.read_text().split()) if path.is_file() else set()
+
+    def branch(self) -> str | None:
+        """On the detached head that CI checks out, the branch that CI names."""
+        named = os.environ.get("GITHUB_HEAD_REF") or os.environ.get("CI_COMMIT_BRANCH")
+        if os.environ.get("GITHUB_REF_TYPE") == "branch":
+            named = named or os.environ.get("GITHUB_REF_NAME")
+        return self.ask("symbolic-ref", "--short", "--quiet", "HEAD") or named or None
+
+    def main_branch(self) -> str | None:
+        default = self.ask("symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD")
+        if default:
+            return default.removeprefix("origin/")
+        refs = self.refs()
+        return next((name for name in ("main", "master") if f"refs/heads/{name}" in refs), None)
+
+    def refs(self) -> dict[str, str]:
+        """Branches and tags. A branch that only origin has counts as a branch."""
+        listing = self.run(
+            "for-each-ref",
+            "--format=%(refname) %(objectname) %(*objectname)",
+            "refs/heads",
+            "refs/tags",
+            "refs/remotes/origin",
+        )
+        refs: dict[str, str] = {}
+        for name, *shas in map(str.split, listing.splitlines()):
+            refs.setdefault(name.replace("refs/remotes/origin/", "refs/heads/", 1), shas[-1])
+        refs.pop("refs/heads/HEAD", None)
+        return refs
+
+    def is_dirty(self, kernels: Path) -> bool:
+        """True if a tracked file differs from HEAD, or `kernels` holds a file that is not committed."""
+        return bool(
+            self.run("status", "--porcelain", "--untracked-files=no")
+            or (
+                kernels.is_relative_to(self.root)
+                and self.run(
+                    "ls-files", "--others", "--exclude-standard", "-x", "__pycache__", "--", str(kernels)
+                )
+            )
+        )
+
+    def ancestry(self, sha: str, limit: int = 1000) -> list[Commit]:
+        """`sha` and its nearest ancestors, children first."""
+        log = self.run(
+            "log",
+            "-z",
+            f"-{limit}",
+            "--topo-order",
+            "--no-show-signature",
+            "--format=%H%n%P%n%ct%n%an%n%s",
+            sha,
+            "--",
+        )
+        edge = self.shallow()
+        return [
+            Commit(
+                sha=name,
+                parents=None if name in edge else parents.split(),
+                committed_at=datetime.fromtimestamp(int(seconds), UTC),
+                author=author,
+                subject=subject,
+            )
+            for name, parents, seconds, author, subject in (
+                entry.split("\n", 4) for entry in log.split("\0") if entry
+            )
+        ]
+
+    def remote_name(self) -> str | None:
+        url = self.ask("config", "--get", "remote.origin.url")
+        return re.split(r"[/:]", url.rstrip("/"))[-1].removesuffix(".git") if url else None
+
+    def forge_url(self) -> str | None:
+        """The origin's web address, without any credentials."""
+        url = self.ask("config", "--get", "remote.origin.url") or ""
+        match = None if url.startswith((".", "/", "file:")) else _REMOTE.fullmatch(url)
+        return f"https://{match['host']}/{match['path']}" if match else None
+
+    @contextmanager
+    def export(self, sha: str) -> Iterator[Path]:
+        """A temporary folder with the files of a commit, and of the submodules that this clone has."""
+        with tempfile.TemporaryDirectory(prefix=f"flopwatch-{sha[:8]}-") as scratch:
+            tree = Path(scratch).resolve() / self.root.name
+            self._extract(sha, tree)
+            yield tree
+
+    def _extract(self, sha: str, tree: Path) -> None:
+        tree.mkdir(parents=True, exist_ok=True)
+        # Through an index of its own: `git archive` would leave out what is marked export-ignore.
+        with tempfile.TemporaryDirectory() as scratch:
+            index = Path(scratch) / "index"
+            self.run("read-tree", "--no-sparse-checkout", sha, index=index)
+            self.run("checkout-index", "--all", f"--prefix={tree}/", index=index)
+        for entry in self.run("ls-tree", "-rz", sha).split("\0"):
+            description, _, path = entry.partition("\t")
+            if " commit " in description and (self.root / path / ".git").exists():
+                submodule = Repository(self.root / path)
+                submodule._extract(submodule.require(description.split()[2]), tree / path)

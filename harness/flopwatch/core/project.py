@@ -1,0 +1,100 @@
+"""A project: a repository of kernels, its flopwatch.toml, and the state of its tree."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from flopwatch.core.errors import InputError
+from flopwatch.core.git import Repository
+from flopwatch.core.paths import bundled, manifests, project_root
+from flopwatch.core.tomlfile import read_toml, validate
+
+
+class Settings(BaseModel):
+    """flopwatch.toml. Its tables are checked by the commands that read them."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+    name: str | None = Field(None, min_length=1, examples=['"my-kernels"'])
+    kernels: str = Field("kernels", examples=['"kernels"'])
+    main_branch: str | None = Field(None, examples=['"main"'])
+    shapes: list[str] = Field([], examples=['["squares", "16384x1280x8192"]'])
+    gate: dict[str, Any] = {}
+
+
+def read_settings(root: Path) -> Settings:
+    path = root / "flopwatch.toml"
+    return validate(Settings, read_toml(path) if path.is_file() else {}, str(path))
+
+
+@dataclass(frozen=True)
+class Project:
+    """`tree` is the folder that holds the files: the checkout, or an export of `exported_commit`."""
+
+    name: str
+    root: Path
+    settings: Settings
+    kernels: Path
+    repository: Repository | None
+    tree: Path
+    exported_commit: str | None = None
+
+    @classmethod
+    def find(cls, kernels: Path | None = None) -> "Project":
+        """The project that holds `kernels`, or the working directory. With no kernels, the stock ones."""
+        if kernels is not None and not kernels.is_dir():
+            raise InputError(f"--kernels {kernels} is not a folder: name one that holds variant.toml files")
+        given = kernels and kernels.resolve()
+        root = project_root(given, default=given.parent) if given else project_root(Path.cwd())
+        settings = read_settings(root)
+        folder = given or (root / settings.kernels).resolve()
+        if not given and not any(manifests(folder)):
+            if "kernels" in settings.model_fields_set:
+                raise InputError(f"flopwatch.toml: key 'kernels': {folder} holds no variant.toml: correct it")
+            folder = bundled("kernels")
+        repository = Repository.find(root)
+        name = settings.name or (repository and repository.remote_name()) or root.name or "kernels"
+        return cls(name, root, settings, folder, repository, repository.root if repository else root)
+
+    def require_repository(self) -> Repository:
+        if self.repository is None:
+            raise InputError(f"{self.root} is not in a git repository, so it has no revisions")
+        return self.repository
+
+    def main_branch(self) -> str | None:
+        return self.settings.main_branch or (self.repository.main_branch() if self.repository else None)
+
+    @contextmanager
+    def at(self, revision: str) -> Iterator["Project"]:
+        """The project as it was at a revision, in a temporary folder."""
+        repository = self.require_repository()
+        sha = repository.require(revision)
+        with repository.export(sha) as tree:
+            inside = self.kernels.is_relative_to(self.tree)
+            kernels = tree / self.kernels.relative_to(self.tree) if inside else self.kernels
+            yield replace(self, tree=tree, kernels=kernels, exported_commit=sha)
+
+    def provenance(self) -> dict[str, Any]:
+        """The fields of a `Run` that say what was measured.
+
+        FLOPWATCH_COMMIT names the commit of a tree that was copied without its repository.
+        """
+        fields: dict[str, Any] = {"project": self.name, "main_branch": self.main_branch()}
+        repository = self.repository
+        sha = self.exported_commit or (repository and repository.resolve("HEAD"))
+        if not repository or not sha:
+            return fields | {"commit": os.environ.get("FLOPWATCH_COMMIT") or None}
+        live = self.exported_commit is None
+        return fields | {
+            "commit": sha,
+            "dirty": live and repository.is_dirty(self.kernels),
+            "branch": repository.branch() if live else None,
+            "commits": repository.ancestry(sha),
+            "refs": repository.refs(),
+            "forge_url": repository.forge_url(),
+        }

@@ -1,0 +1,139 @@
+"""Run files: JSON Lines, a format line and then one record a line, each on disk before the next is made."""
+
+import codecs
+import fcntl
+import gzip
+import io
+import json
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from types import TracebackType
+from typing import Annotated, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.records import Record
+
+FORMAT = 1
+LONGEST_LINE_BYTES = 256 << 20
+HEADER = json.dumps({"flopwatch": "run file", "format": FORMAT}).encode() + b"\n"
+
+
+def encode(record: Record) -> bytes:
+    return record.model_dump_json(exclude_none=True).encode() + b"\n"
+
+
+class RunFileWriter:
+    """Creates a run file, and holds a lock on it that tells others that the run is still going."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("xb", buffering=0)
+        except OSError as error:
+            raise self._failure(error) from error
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._append(HEADER)
+
+    def write(self, record: Record) -> None:
+        self._append(encode(record))
+
+    def _append(self, data: bytes) -> None:
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: OSError) -> EnvironmentFailure:
+        return EnvironmentFailure(
+            f"cannot write the run file {self.path}: {error.strerror}. Results written so far are kept; "
+            "free some space, or set FLOPWATCH_HOME to a writable folder",
+            code="cannot_write",
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._file.close()
+
+
+def is_being_written(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+@cache
+def _adapter() -> TypeAdapter[Record]:
+    return TypeAdapter(Annotated[Record, Field(discriminator="record")])
+
+
+def _check_header(line: bytes, name: str) -> None:
+    try:
+        header = json.loads(line)
+    except (ValueError, RecursionError):
+        header = None
+    if not isinstance(header, dict) or header.get("flopwatch") != "run file":
+        raise InputError(f"{name} is not a run file: its first line should be {HEADER.decode().strip()}")
+    if header.get("format") != FORMAT:
+        raise InputError(
+            f"{name} has format {header.get('format')!r}, and this flopwatch reads up to {FORMAT}: "
+            "upgrade flopwatch",
+            code="newer_format",
+        )
+
+
+def decode(lines: Iterable[bytes], name: str, reject: Callable[[int, str], None]) -> Iterator[Record]:
+    """The records of a run file. A line that holds none goes to `reject`, with its number and why."""
+    for number, line in enumerate(lines, start=1):
+        if number == 1:
+            _check_header(line, name)
+        elif line.strip():
+            try:
+                yield _adapter().validate_json(line)
+            except ValidationError as error:
+                first = error.errors()[0]
+                if first["type"] == "json_invalid" and not line.endswith(b"\n"):
+                    reject(number, "the file is cut off in mid-line; the lines before it are whole")
+                else:
+                    reject(number, f"{'.'.join(map(str, first['loc'])) or 'record'}: {first['msg']}")
+
+
+def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    """The file's content, unpacked if it is gzip, whatever its name."""
+    with path.open("rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    return gzip.GzipFile(path) if packed else path.open("rb")
+
+
+def _lines(path: Path, reject: Callable[[int, str], None]) -> Iterator[bytes]:
+    number = 0
+    with open_bytes(path) as file:
+        try:
+            while line := file.readline(LONGEST_LINE_BYTES):
+                number += 1
+                if len(line) == LONGEST_LINE_BYTES:
+                    reject(
+                        number, f"the line is over {LONGEST_LINE_BYTES >> 20} MiB long; the rest is not read"
+                    )
+                    return
+                yield line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            reject(number + 1, "the gzip data is cut off or damaged; the lines before it are whole")
+
+
+def read(path: Path, reject: Callable[[int, str], None]) -> Iterator[Record]:
+    return decode(_lines(path, reject), str(path), reject)

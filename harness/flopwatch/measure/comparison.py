@@ -1,0 +1,161 @@
+"""Times two kernels against each other in one process. They may come from any two trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from flopwatch.analysis.estimate import Verdict, judge
+from flopwatch.backends.base import Backend
+from flopwatch.build import Artifact, build_all
+from flopwatch.core.records import Shape, Status
+from flopwatch.measure.executor import Executor
+from flopwatch.measure.job import Measurement
+from flopwatch.measure.plan import Case
+from flopwatch.measure.protocol import Protocol
+from flopwatch.measure.recorder import Recorder
+from flopwatch.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class Margins:
+    """A difference under `floor` is never claimed; an interval `within` this of 1 means the same."""
+
+    floor: float
+    within: float
+
+    @classmethod
+    def of(cls, backend: Backend) -> "Margins":
+        # On a CPU, where the code lands in memory moves a kernel by about a percent.
+        return cls(0.001, 0.01) if backend.is_gpu else cls(0.01, 0.03)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """`candidate` against `reference`, which is stored as its baseline under `reference_name`."""
+
+    reference: Variant
+    candidate: Variant
+    shape: Shape
+    reference_name: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`ratio` is the candidate's speed over the reference's.
+
+    Unless `status` is ok there is no verdict, and `failed` says whose status it is. Kernels whose built
+    code is `identical` are the same without being timed.
+    """
+
+    pairing: Pairing
+    reference: Artifact | None
+    candidate: Artifact | None
+    status: Status
+    failed: Literal["reference", "candidate"] | None = None
+    reason: str | None = None
+    verdict: Verdict | None = None
+    ratio: float | None = None
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    identical: bool = False
+    flags: tuple[str, ...] = ()
+
+
+def compare_pairs(
+    executor: Executor,
+    pairings: Sequence[Pairing],
+    protocol: Protocol,
+    recorder: Recorder,
+    *,
+    margins: Margins | None = None,
+    time_identical: bool = False,
+) -> list[Outcome]:
+    """Records the candidates' builds and results."""
+    cases = [
+        [
+            Case.of(variant, pairing.shape, executor.backend, executor.device)
+            for variant in (pairing.reference, pairing.candidate)
+        ]
+        for pairing in pairings
+    ]
+    recipes = (case.recipe for pair in cases if not any(case.refusal for case in pair) for case in pair)
+    artifacts = build_all(recipes, executor.backend)
+    outcomes = []
+    for pairing, (reference, candidate) in zip(pairings, cases, strict=True):
+        old, new = artifacts.get(reference.recipe), artifacts.get(candidate.recipe)
+        if new:
+            recorder.add_build(candidate.recipe, new)
+        if obstacle := _obstacle(candidate, new, reference, old):
+            outcomes.append(Outcome(pairing, old, new, *obstacle))
+            continue
+        assert old is not None and new is not None
+        if not time_identical and _identical(reference, old, candidate, new):
+            outcomes.append(Outcome(pairing, old, new, "ok", verdict="same", identical=True))
+            continue
+        rival = reference.target(old, pairing.reference_name)
+        measurement = executor.measure(candidate.job(new, protocol, [rival], library=False))
+        if measurement.status != "ok":
+            # They shared a process, so whose failure it was shows only when the reference runs alone.
+            alone = executor.measure(reference.job(old, None))
+            if alone.status != "ok":
+                outcomes.append(Outcome(pairing, old, new, alone.status, "reference", alone.reason))
+                continue
+        recorder.add_result(candidate.recipe, pairing.shape, measurement)
+        outcomes.append(_judged(pairing, old, new, measurement, margins or Margins.of(executor.backend)))
+    return outcomes
+
+
+def _obstacle(
+    candidate: Case, new: Artifact | None, reference: Case, old: Artifact | None
+) -> tuple[Status, Literal["reference", "candidate"], str | None] | None:
+    if candidate.refusal:
+        return "unsupported", "candidate", candidate.refusal
+    if reference.refusal:
+        return "unsupported", "reference", reference.refusal
+    if new and new.status != "ok":
+        return new.status, "candidate", new.reason
+    if old and old.status != "ok":
+        return old.status, "reference", old.reason
+    if _work(reference) != _work(candidate):
+        return (
+            "unsupported",
+            "reference",
+            f"they do different work: {_work(reference)}, and {_work(candidate)}",
+        )
+    return None
+
+
+def _work(case: Case) -> str:
+    problem = case.variant.problem(case.shape)
+    return (
+        f"{case.variant.operation.name} {problem.dtype} to {problem.out_dtype} {problem.layout or ''}".strip()
+    )
+
+
+def _identical(reference: Case, old: Artifact, candidate: Case, new: Artifact) -> bool:
+    first, second = reference.variant.manifest, candidate.variant.manifest
+    return bool(old.code_hash) and (old.code_hash, first.entry, first.env) == (
+        new.code_hash,
+        second.entry,
+        second.env,
+    )
+
+
+def _judged(
+    pairing: Pairing, old: Artifact, new: Artifact, measurement: Measurement, margins: Margins
+) -> Outcome:
+    if measurement.status != "ok":
+        return Outcome(pairing, old, new, measurement.status, "candidate", measurement.reason)
+    (rival,) = measurement.baselines
+    assert rival.ratio_low is not None and rival.ratio_high is not None
+    return Outcome(
+        pairing,
+        old,
+        new,
+        "ok",
+        verdict=judge(rival.ratio_low, rival.ratio_high, within=margins.within, floor=margins.floor),
+        ratio=rival.ratio,
+        ratio_low=rival.ratio_low,
+        ratio_high=rival.ratio_high,
+        flags=tuple(measurement.flags),
+    )

@@ -1,0 +1,63 @@
+"""What this machine has of what flopwatch needs, and how to get the rest."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from flopwatch.backends.base import Backend, Check
+from flopwatch.build.compiled import python_includes
+from flopwatch.core.errors import FlopwatchError
+from flopwatch.measure.executor import Executor
+from flopwatch.measure.job import Job, Target
+from flopwatch.measure.protocol import Protocol
+from flopwatch.ops.base import Problem
+
+_PROBE = "import torch\n\ndef gemm(a, b, c):\n    torch.mm(a, b.T, out=c)\n"
+
+
+def _check(name: str, find: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, find())
+    except FlopwatchError as error:
+        return Check(name, False, error.message)
+    except ModuleNotFoundError as error:
+        return Check(name, False, f"{error.name} is not installed: install flopwatch with its [runner] extra")
+
+
+def _compiler(backend: Backend) -> str:
+    version = backend.compiler().version
+    python_includes()
+    return version
+
+
+def _baseline(executor: Executor) -> Check:
+    """Really runs it, since a library can be installed and still fail."""
+    dtype = "bf16" if executor.backend.is_gpu else "fp32"
+    with tempfile.TemporaryDirectory() as folder:
+        probe = Path(folder) / "probe.py"
+        probe.write_text(_PROBE)
+        problem = Problem({"m": 256, "n": 256, "k": 256}, dtype, dtype, "nk")
+        protocol = Protocol.of(executor.backend, "paired", "hot", 0.01)
+        measurement = executor.measure(
+            Job(Target("probe", probe, "probe", "gemm"), None, problem, protocol, screening=True)
+        )
+    if not measurement.baselines:
+        return Check("baseline", False, f"{measurement.reason}: reinstall PyTorch for this device")
+    baseline = measurement.baselines[0]
+    return Check("baseline", True, " ".join(filter(None, [baseline.name, baseline.version])))
+
+
+def diagnose(backend: Backend, device_index: int, *, open_device: bool) -> list[Check]:
+    """Device, baseline and compiler, then the backend's own tools."""
+    found: list[Check] = []
+
+    def device() -> str:
+        with Executor(backend, device_index) as executor:
+            detail = (
+                f"{executor.device.name} ({executor.device.arch}), PyTorch {executor.environment['torch']}"
+            )
+            found.append(_baseline(executor))
+        return detail
+
+    first = _check("device", device) if open_device else Check("device", False, "none in this machine")
+    return [first, *found, _check("compiler", lambda: _compiler(backend)), *backend.checks()]

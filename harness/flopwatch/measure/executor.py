@@ -1,0 +1,134 @@
+"""Runs jobs on one device, in worker processes. A crash or a hang costs one job."""
+
+import os
+import signal
+import sys
+from functools import cached_property
+from multiprocessing.reduction import send_handle
+from types import TracebackType
+from typing import Any, Self
+
+from flopwatch.backends.base import Backend
+from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
+from flopwatch.core.records import Device
+from flopwatch.core.redact import redact
+from flopwatch.measure.device_lock import lock_device
+from flopwatch.measure.job import Job, Measurement
+from flopwatch.measure.processes import ForkServer, Worker
+
+DEFAULT_TIMEOUT_S = 120.0
+_OPEN_TIMEOUT_S = 180.0
+_LONGEST_TIMEOUT_S = 7 * 24 * 3600
+
+
+class Executor:
+    """`timeout_s` is for one job. A GPU is locked from its first use until the executor is closed."""
+
+    def __init__(self, backend: Backend, device_index: int = 0, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+        if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
+            raise InputError(f"--timeout must be a positive number of seconds, up to a week, not {timeout_s}")
+        self.backend, self.device_index, self.timeout_s = backend, device_index, timeout_s
+        self._forkserver = ForkServer.take(backend.worker_environment())
+        self._worker: Worker | None = None
+        self._loaded: object = None
+        self._lock: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._forkserver.close(has_workers=self._worker is not None)
+        if self._worker:
+            self._worker.forget()
+        if self._lock is not None:
+            os.close(self._lock)
+
+    @cached_property
+    def _description(self) -> tuple[Device, dict[str, str], int]:
+        return self._start()
+
+    @property
+    def device(self) -> Device:
+        return self._description[0]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self._description[1]
+
+    @property
+    def device_count(self) -> int:
+        """How many of the backend's devices are visible."""
+        return self._description[2]
+
+    def _start(self) -> tuple[Device, dict[str, str], int]:
+        worker = self._worker = Worker(self._forkserver)
+        self._loaded = None
+        answer = self._exchange((self.backend, self.device_index), _OPEN_TIMEOUT_S)
+        if isinstance(answer, FlopwatchError):
+            raise answer
+        if isinstance(answer, Measurement):
+            raise EnvironmentFailure(f"the device cannot be opened: {answer.reason}", code="no_device")
+        device, environment, count = answer
+        if device.card and self._lock is None:
+            self._lock = lock_device(device.card, self._stand_back)
+            if self._worker is None:
+                return self._start()
+        worker.connection.send(self._lock is not None)
+        if self._lock is not None:
+            send_handle(worker.connection, self._lock, worker.pid)
+        return device, environment, count
+
+    def _stand_back(self) -> None:
+        print(f"waiting for GPU {self.device_index}: another flopwatch is measuring on it", file=sys.stderr)
+        self.vacate()
+
+    def vacate(self) -> None:
+        """Ends the present worker, so that the device is idle. It stays locked."""
+        if self._worker:
+            self._worker.end()
+            self._worker = None
+
+    def _exchange(self, request: object, timeout_s: float) -> Any:
+        """The worker's answer, or a `Measurement` that says how it died."""
+        assert self._worker is not None
+        connection = self._worker.connection
+        try:
+            connection.send(request)
+            answered = connection.poll(timeout_s)
+            if answered:
+                return connection.recv()
+        except (EOFError, ConnectionError):
+            answered = True
+        status, output = self._worker.end()
+        self._worker = None
+        if not answered:
+            return Measurement(
+                "timed_out", f"no answer in {timeout_s:g} s: it hangs, or needs a longer --timeout"
+            )
+        return Measurement("crashed", self.backend.explain_crash(output) or _death(status, output))
+
+    def measure(self, job: Job) -> Measurement:
+        self.device  # noqa: B018
+        builds = "any" if job.shares_worker else (job.subject, job.rivals)
+        if self._loaded not in (None, builds):
+            self.vacate()
+        if self._worker is None:
+            self._start()
+        self._loaded = builds
+        measurement: Measurement = self._exchange(job, self.timeout_s)
+        if measurement.status not in ("ok", "unsupported"):
+            # A failed kernel may have left the device or the process's memory in any state.
+            self.vacate()
+        measurement.reason = measurement.reason and redact(measurement.reason)
+        return measurement
+
+
+def _death(status: int, output: str) -> str:
+    if status < 0:
+        cause = f"killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    else:
+        cause = f"it ended its process with status {status}"
+    printed = output.partition("Fatal Python error")[0].strip().rpartition("\n")[2]
+    return f"{cause}: {printed[:500]}" if printed else cause
