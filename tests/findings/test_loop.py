@@ -37,7 +37,7 @@ def timed(job, time_of):
     return Measurement("ok", None, ours, ours * 0.998, ours * 1.002, baselines=baselines)
 
 
-class CheckingBench(Executor):
+class CheckingExecutor(Executor):
     """Checks for real. The planted slow module takes a tenth longer."""
 
     def measure(self, job):
@@ -47,7 +47,7 @@ class CheckingBench(Executor):
         return timed(job, lambda target: 1.1e-3 if b"does it twice" in target.path.read_bytes() else 1e-3)
 
 
-class ReadingBench:
+class ReadingExecutor:
     """Runs nothing: a Python variant states its own `TIME`, and is wrong if it says `WRONG`."""
 
     backend, environment = get_backend("cpu"), {}
@@ -82,7 +82,7 @@ def findings():
 
 def test_of_thirty_commits_the_slow_one_and_the_wrong_one_are_named_once_and_no_other(tmp_path):
     commits = planted.plant(tmp_path, planted.write_native)
-    with CheckingBench(get_backend("cpu")) as executor:
+    with CheckingExecutor(get_backend("cpu")) as executor:
         for number in planted.NIGHTS:
             planted.night(tmp_path, commits[number], executor, PROTOCOL, ["16", "24"], None)
     slow, wrong = findings()
@@ -99,7 +99,7 @@ class Story:
     """A repository of Python variants, and an executor that reads them."""
 
     def __init__(self, repo):
-        self.repo, self.executor, self.count = repo, ReadingBench(), 0
+        self.repo, self.executor, self.count = repo, ReadingExecutor(), 0
 
     def commit(self, *texts, **times):
         """Sets each named variant's time; each text is a line more in them."""

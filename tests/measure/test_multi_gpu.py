@@ -11,7 +11,7 @@ from flopwatch.core.project import Project
 from flopwatch.core.runfile import read
 from flopwatch.measure.device_lock import lock_device
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.multi_gpu import open_benches, share_out
+from flopwatch.measure.multi_gpu import open_executors, share_out
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.variants.discovery import discover
@@ -49,7 +49,7 @@ def test_one_shape_is_split_unless_a_variant_is_the_others_baseline(tmp_path):
 def test_all_devices_share_a_sweep_and_each_makes_its_own_run(tmp_path):
     write_variant(tmp_path, "a")
     write_variant(tmp_path, "b")
-    with open_benches(ThreeCards(), "all", 60) as executors:
+    with open_executors(ThreeCards(), "all", 60) as executors:
         sweeper = Sweeper(executors, Protocol("paired", "hot", 0.01), None, shapes=["8", "16", "24"])
         sweeper.sweep(Project.find(), discover(tmp_path))
     assert [view.status for view in sweeper.results] == ["ok"] * 6
@@ -57,7 +57,7 @@ def test_all_devices_share_a_sweep_and_each_makes_its_own_run(tmp_path):
     assert cards == ["card-0", "card-1", "card-2"]
 
 
-def test_a_bench_waits_for_its_card_and_holds_it_until_closed(tmp_path, monkeypatch):
+def test_an_executor_waits_for_its_card_and_holds_it_until_closed(tmp_path, monkeypatch):
     other, waiting = lock_device("card-1", pytest.fail), threading.Event()
     with Executor(ThreeCards(), 1) as executor:
         vacate = executor.vacate
@@ -70,5 +70,5 @@ def test_a_bench_waits_for_its_card_and_holds_it_until_closed(tmp_path, monkeypa
 
 
 def test_a_bad_list_of_devices_shows_the_form():
-    with pytest.raises(InputError, match="such as 0,2"), open_benches(ThreeCards(), "0-3", 60):
+    with pytest.raises(InputError, match="such as 0,2"), open_executors(ThreeCards(), "0-3", 60):
         pass

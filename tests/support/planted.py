@@ -57,7 +57,7 @@ def plant(folder, write):
 
 
 def night(folder, commit, executor, protocol, shapes, db):
-    """What `flopwatch run --confirm` does when the main branch has reached the commit, on an open executor."""
+    """What `flopwatch run --confirm` does once the main branch has reached the commit."""
     Repository(folder).git("reset", "-q", "--hard", commit)
     project = Project.find(folder / "kernels")
     variants = discover(project.kernels, project.tree).select(executor.backend.name)

@@ -53,7 +53,7 @@ class Collector:
         report: bool = False,
         trace: bool = False,
     ) -> None:
-        self._bench, self._warn, self._report, self._trace = executor, warn, report, trace
+        self._executor, self._warn, self._report, self._trace = executor, warn, report, trace
         self._cold = protocol.cache == "cold"
         self._kind = profiler_kind(executor.backend)
         self._counters = choose_counters(
@@ -78,7 +78,7 @@ class Collector:
 
     def collect(self, write: Callable[[Record], None]) -> list[Profile]:
         """Writes a profile for each side of each result. One that failed is not `valid`, and says why."""
-        self._bench.vacate()
+        self._executor.vacate()
         profiles = []
         while self._waiting:
             # A report belongs to one result, so it must not hold another's kernels.
@@ -119,7 +119,7 @@ class Collector:
         """After a failure, it goes on without the subject that the program was at."""
         while keys:
             try:
-                profiler = find_profiler(self._bench.backend)
+                profiler = find_profiler(self._executor.backend)
             except ProfilerFailure as absence:
                 self._outcomes |= dict.fromkeys(keys, _failed(str(absence)))
                 return
@@ -137,7 +137,7 @@ class Collector:
                 return
 
     def _session(self, profiler: Profiler, subjects: Sequence[Subject], folder: Path) -> Session:
-        executor = self._bench
+        executor = self._executor
         how = (self._cold, profiler.repeats, profiler.waits_for_program)
         order = Order(executor.backend, executor.device_index, tuple(subjects), *how)
         return Session(profiler, order, folder, executor.timeout_s)
@@ -187,7 +187,7 @@ class Collector:
             # A sum would hide one broken dispatch among good ones.
             tally.fault = tally.fault or next(filter(None, map(fault_in, launch)), None)
             tally.add(join(launch))
-        derived = derive(tally, profiler.name, of_device(self._bench.device), len(kernels))
+        derived = derive(tally, profiler.name, of_device(self._executor.device), len(kernels))
         returned = {*derived.counters, *(name.partition(".")[0] for name in derived.counters)}
         if unknown := [name for name in self._counters if name not in returned]:
             warning = (

@@ -31,7 +31,7 @@ def _results(connection: Connection, project: str, sha: str) -> dict[str, Stored
     return {result.series: result for result in load(connection, seqs, StoredResult)}
 
 
-def _bench(result: StoredResult) -> tuple[str | None, ...]:
+def _setup(result: StoredResult) -> tuple[str | None, ...]:
     return result.device, result.protocol, result.origin
 
 
@@ -40,17 +40,17 @@ def _references(
 ) -> dict[str, StoredResult]:
     """Each series' result at the nearest ancestor that has one, and all of each device's nearest sweep."""
     found: dict[str, StoredResult] = {}
-    unseen, wanted = {_bench(result) for result in head.values()}, set(head)
+    unseen, wanted = {_setup(result) for result in head.values()}, set(head)
     for sha in ancestors:
         theirs = _results(connection, project, sha)
-        found = {key: r for key, r in theirs.items() if key in wanted or _bench(r) in unseen} | found
-        unseen -= {_bench(result) for result in theirs.values()}
+        found = {key: r for key, r in theirs.items() if key in wanted or _setup(r) in unseen} | found
+        unseen -= {_setup(result) for result in theirs.values()}
         # A variant that an older commit did not declare was added since, and has no reference before it.
         for run in {result.run: result for result in theirs.values()}.values():
             declared = connection.scalar(select(runs.c.declared).where(runs.c.id == run.run))
             if declared is not None:
                 wanted -= {
-                    k for k, r in head.items() if _bench(r) == _bench(run) and r.variant not in declared
+                    k for k, r in head.items() if _setup(r) == _setup(run) and r.variant not in declared
                 }
         wanted -= found.keys()
         if not wanted and not unseen:
@@ -115,10 +115,10 @@ def compare(connection: Connection, project: str, head: str, ancestors: Sequence
     declared: dict[tuple[str | None, ...], set[str]] = {}
     for result in {result.run: result for result in after.values()}.values():
         if (names := connection.scalar(select(runs.c.declared).where(runs.c.id == result.run))) is not None:
-            declared.setdefault(_bench(result), set()).update(names)
+            declared.setdefault(_setup(result), set()).update(names)
     built = _built(connection, [*before.values(), *after.values()])
     return [
-        _row(before.get(key), after.get(key), built, declared.get(_bench(result)))
+        _row(before.get(key), after.get(key), built, declared.get(_setup(result)))
         for key, result in (before | after).items()
         if any(side[key].status != "unsupported" for side in (before, after) if key in side)
     ]

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 @contextmanager
-def open_benches(backend: Backend, devices: str, timeout_s: float) -> Iterator[list[Executor]]:
+def open_executors(backend: Backend, devices: str, timeout_s: float) -> Iterator[list[Executor]]:
     """`devices` is `all`, or numbers with commas, counted among the visible GPUs."""
     if not re.fullmatch(r"all|[0-9]{1,3}(,[0-9]{1,3})*", devices):
         raise InputError(f"--devices takes all, or GPU numbers such as 0,2, not '{devices}'")
@@ -58,7 +58,7 @@ def on_each(tasks: Sequence[Callable[[], T]]) -> list[T]:
         return [tasks[0]()]
     pool = ThreadPoolExecutor(len(tasks))
     futures = [pool.submit(task) for task in tasks]
-    # Not a `with`: after Ctrl-C the threads end only once their benches are closed.
+    # Not a `with`: after Ctrl-C the threads end only once their executors are closed.
     pool.shutdown(wait=False)
     for future in futures:
         future.exception()

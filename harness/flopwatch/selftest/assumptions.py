@@ -37,7 +37,7 @@ class Trials:
     """What each trial found is added to `evidence`."""
 
     def __init__(self, executor: Executor, evidence: dict[str, object]) -> None:
-        self._bench, self._evidence = executor, evidence
+        self._executor, self._evidence = executor, evidence
         stock = [v for v in discover(bundled("kernels") / "rocm").variants if v.name in _RUNGS]
         variants = [*stock, *discover(Path(__file__).with_name("kernels")).variants]
         self._cases = {v.name: Case.of(v, _TILES, executor.backend, executor.device, {}) for v in variants}
@@ -49,13 +49,13 @@ class Trials:
         if artifact.status != "ok":
             self._evidence[f"build of {name}"] = artifact.log
             return Measurement(artifact.status, artifact.reason)
-        return self._bench.measure(Case(recipe, shape, None).job(artifact, protocol))
+        return self._executor.measure(Case(recipe, shape, None).job(artifact, protocol))
 
     def _protocol(self, timer: str, cache: str, budget_s: float) -> Protocol:
-        return Protocol.of(self._bench.backend, timer, cache, budget_s)
+        return Protocol.of(self._executor.backend, timer, cache, budget_s)
 
     def all(self) -> Iterator[Check]:
-        device = self._bench.device
+        device = self._executor.device
         yield Check(
             "the card is known by its PCI id", bool(device.peak_tflops), f"{device.name} at {device.card}"
         )
@@ -119,9 +119,9 @@ class Trials:
         fault = self._measure("bad-address", _TILE)
         named = fault.status == "crashed" and "memory access" in (fault.reason or "")
         yield Check("a memory fault is a result, with its cause", named, _outcome(fault))
-        patience, self._bench.timeout_s = self._bench.timeout_s, _STALL_TIMEOUT_S
+        patience, self._executor.timeout_s = self._executor.timeout_s, _STALL_TIMEOUT_S
         stall = self._measure("stall", _TILE)
-        self._bench.timeout_s = patience
+        self._executor.timeout_s = patience
         yield Check("a hang is a result", stall.status == "timed_out", _outcome(stall))
         after = self._measure("swizzled", _TILE)
         yield Check("the GPU works after a fault and a hang", after.status == "ok", _outcome(after))

@@ -15,7 +15,7 @@ from flopwatch.core.result_view import ResultView
 from flopwatch.findings.announce import held
 from flopwatch.findings.revisions import commits_of
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S
-from flopwatch.measure.multi_gpu import open_benches
+from flopwatch.measure.multi_gpu import open_executors
 from flopwatch.measure.protocol import Protocol
 
 
@@ -70,7 +70,7 @@ def command(
         from flopwatch.fleet import outbox
 
         uploading.check_server(server)
-    with open_benches(chosen, devices, timeout) as executors:
+    with open_executors(chosen, devices, timeout) as executors:
         sweeper = Sweeper(
             executors, method, db, only, shape or [], store and bool(db or not server), counters, note, server
         )
