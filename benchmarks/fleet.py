@@ -16,7 +16,7 @@ from pathlib import Path
 from flopwatch.client import Client
 from flopwatch.core.errors import FlopwatchError
 from flopwatch.fleet import calls
-from flopwatch.fleet.model import UNFINISHED
+from flopwatch.schemas.fleet import UNFINISHED
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.databases import free_port, running_postgres

@@ -19,10 +19,10 @@ from scipy.stats import spearmanr
 from flopwatch.backends import get_backend
 from flopwatch.build import build_all
 from flopwatch.core import runfile
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.paths import bundled
 from flopwatch.core.project import Project
 from flopwatch.core.records import Result, Run
-from flopwatch.core.shapes import spell_shape
 from flopwatch.costmodel.chips import chip_of
 from flopwatch.costmodel.predict import Prediction, predict
 from flopwatch.costmodel.tiling import Tiling
@@ -112,7 +112,7 @@ def correlation(pairs: Sequence[Pair], predicted: str = "estimate_s") -> float:
 def judge(pairs: Sequence[Pair]) -> bool:
     by_shape = defaultdict(list)
     for pair in pairs:
-        by_shape[spell_shape(pair.result.shape)].append(pair)
+        by_shape[format_shape(pair.result.shape)].append(pair)
     for shape, its in by_shape.items():
         pick = min(its, key=lambda pair: pair.prediction.estimate_s).time_s / min(pair.time_s for pair in its)
         print(f"{shape}: {len(its)} tilings, correlation {correlation(its):.2f}, first pick {pick - 1:+.1%}")

@@ -10,7 +10,7 @@ import sys
 import pytest
 import torch
 
-from flopwatch.variants.variant import spell_choice
+from flopwatch.variants.variant import format_choice
 
 SEARCHES = {"cuda": ["overlapped", "--shape", "4096"], "cpu": ["avx2", "--shape", "1024"]}
 
@@ -30,13 +30,13 @@ def test_halving_against_the_exhaustive_search(backend, report, tmp_path, monkey
 
     def study():
         halving, exhaustive = tune(backend), tune(backend, "--exhaustive")
-        scores = {spell_choice(entry["choice"]): entry["score"] for entry in exhaustive["finalists"]}
+        scores = {format_choice(entry["choice"]): entry["score"] for entry in exhaustive["finalists"]}
         return {
             "choices": len(scores),
             "dropped": len(exhaustive["dropped"]),
-            "found": spell_choice(halving["choice"]),
+            "found": format_choice(halving["choice"]),
             "best": max(scores, key=scores.get),
-            "found_over_best": scores[spell_choice(halving["choice"])] / max(scores.values()),
+            "found_over_best": scores[format_choice(halving["choice"])] / max(scores.values()),
             "worst_over_best": min(scores.values()) / max(scores.values()),
             "halving_s": halving["measuring_s"],
             "exhaustive_s": exhaustive["measuring_s"],

@@ -9,8 +9,8 @@ from fastapi import Depends, Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from flopwatch.core.errors import EnvironmentFailure, InputError
-from flopwatch.fleet import limits
+from flopwatch.core import limits
+from flopwatch.core.errors import EnvironmentFailure, InputError, TooLarge
 from flopwatch_api.errors import failure
 
 _STREAMED = re.compile(r"/api/v1/(uploads|leases/[^/]+/report)")
@@ -32,7 +32,7 @@ def depth_exceeds(body: bytes, most: int) -> bool:
 
 
 async def _chunks(request: Request, most: int, advice: str) -> AsyncIterator[bytes]:
-    refusal = limits.TooLarge(f"the request is over {most // limits.MIB} MiB: {advice}")
+    refusal = TooLarge(f"the request is over {most // limits.MIB} MiB: {advice}")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and (len(declared) > 18 or int(declared) > most):
         raise refusal
@@ -67,9 +67,7 @@ class JsonLimits:
                     f"the JSON nests over {limits.JSON_DEPTH} deep: no route takes that", code="too_deep"
                 )
         except InputError as error:
-            return await failure(getattr(error, "http_status", 400), error.code, error.message)(
-                scope, receive, send
-            )
+            return await failure(error.http_status, error.code, error.message)(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

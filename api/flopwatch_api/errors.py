@@ -9,9 +9,8 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.errors import FlopwatchError
 from flopwatch.schemas import Failure
-from flopwatch.store.queries.filters import NotFound
 
 RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Failure, "description": "The request is at fault; the message says how."},
@@ -27,8 +26,7 @@ def failure(status: int, code: str, message: str, headers: Mapping[str, str] | N
 def install(app: FastAPI) -> None:
     @app.exception_handler(FlopwatchError)
     async def known(request: Request, error: FlopwatchError) -> Response:
-        usual = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InputError) else 503
-        return failure(getattr(error, "http_status", usual), error.code, error.message)
+        return failure(error.http_status, error.code, error.message)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -13,9 +13,10 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as Connection
 
-from flopwatch.core.access import SCOPES, TOKEN_VARIABLE, Caller, Scope, implied, names_loopback
+from flopwatch.core.access import TOKEN_VARIABLE, names_loopback
 from flopwatch.core.errors import FlopwatchError
-from flopwatch.fleet.limits import REQUESTS_A_MINUTE
+from flopwatch.core.limits import REQUESTS_A_MINUTE
+from flopwatch.schemas.access import SCOPES, Caller, Scope, implied
 from flopwatch.store import Store, tokens
 from flopwatch_api.errors import failure
 

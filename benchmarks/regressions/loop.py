@@ -13,10 +13,10 @@ import time
 from functools import partial
 from pathlib import Path
 
+from flopwatch.analysis.wording import format_timing
 from flopwatch.backends import get_backend
 from flopwatch.cli.database import connect
 from flopwatch.core.paths import bundled
-from flopwatch.findings.text import spell_timing
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.store.findings import load
@@ -57,7 +57,7 @@ def main(name="cpu"):
     named = []
     for finding in findings:
         number = commits.index(finding.commit) if finding.commit else None
-        timing = finding.outcome and spell_timing(finding.outcome)
+        timing = finding.outcome and format_timing(finding.outcome)
         print(f"{finding.state}, commit {number}: {finding.headline}; measured again: {timing}")
         named += [(finding.kind, number, finding.state)] * (finding.state != "dismissed")
     right = sorted(named, key=str) == [("slower", planted.SLOW, "fixed"), ("wrong", planted.WRONG, "fixed")]

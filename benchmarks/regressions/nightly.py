@@ -12,7 +12,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from flopwatch.analysis import ledger
+from flopwatch.analysis import findings as ledger
 from flopwatch.analysis.changes import Track
 from flopwatch.analysis.points import Point
 from flopwatch.analysis.scope import Scope

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
+from flopwatch.core.formatting import format_shape, format_value
 from flopwatch.core.records import Shape
-from flopwatch.core.shapes import spell_shape, spell_value
 from flopwatch.schemas import StoredResult
-from flopwatch_dashboard import spelling
+from flopwatch_dashboard import formatting
 
 R = TypeVar("R", bound=StoredResult)
 
@@ -23,7 +23,7 @@ class ShapeAxis:
     """
 
     def __init__(self, results: Sequence[StoredResult]) -> None:
-        shapes = list({spell_shape(result.shape): result.shape for result in results}.values())
+        shapes = list({format_shape(result.shape): result.shape for result in results}.values())
         others = [shape for shape in shapes if not _is_square(shape)]
         counts = {name: len({each.get(name) for each in others}) for shape in others for name in shape}
         most = max(counts.values(), default=0)
@@ -31,21 +31,21 @@ class ShapeAxis:
         self._parting = [name for name, count in counts.items() if count < most and 2 * count < len(others)]
         named = len(shapes) > 1 and all(shape.keys() != {"m", "n", "k"} for shape in shapes)
         self._common = {name: shapes[0][name] for name, count in counts.items() if named and count == 1}
-        self.title = f"Shape ({spelling.shape(self._common)})" if self._common else "Shape"
+        self.title = f"Shape ({formatting.shape(self._common)})" if self._common else "Shape"
         self.labels = [self.label(shape) for shape in sorted(shapes, key=self.key)]
 
     def label(self, shape: Shape) -> str:
-        return spelling.shape({name: value for name, value in shape.items() if name not in self._common})
+        return formatting.shape({name: value for name, value in shape.items() if name not in self._common})
 
     def family(self, shape: Shape) -> str:
         return (
             ""
             if _is_square(shape)
-            else "/" + ",".join(spell_value(shape.get(n, "")).zfill(12) for n in self._parting)
+            else "/" + ",".join(format_value(shape.get(n, "")).zfill(12) for n in self._parting)
         )
 
     def key(self, shape: Shape) -> tuple[str, int, str]:
-        return self.family(shape), math.prod(v for v in shape.values() if type(v) is int), spell_shape(shape)
+        return self.family(shape), math.prod(v for v in shape.values() if type(v) is int), format_shape(shape)
 
 
 def in_order(results: Sequence[R]) -> list[R]:

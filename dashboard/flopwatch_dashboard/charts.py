@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from flopwatch.schemas import StoredResult
-from flopwatch_dashboard import axes, markup, spelling
+from flopwatch_dashboard import axes, formatting, markup
 from flopwatch_dashboard.context import Context
 
 Spec = dict[str, Any]
@@ -112,8 +112,8 @@ def across_shapes(context: Context, results: Sequence[StoredResult], *, by: str 
         shown = {
             "url": context.url("result", id=result.id),
             "Variant": result.variant,
-            "Shape": spelling.shape(result.shape),
-            "Speed": spelling.speed(result.rate, result.unit, result.time_s),
+            "Shape": formatting.shape(result.shape),
+            "Speed": formatting.speed(result.rate, result.unit, result.time_s),
             "Ratio": f"{result.ratio:.3f} of {result.baseline}" if result.ratio else "no baseline",
         }
         rows.append({"kind": "result", "name": name, "y": value, **place, **shown})

@@ -12,7 +12,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from flopwatch.client import Client
 from flopwatch.core.csvtext import to_csv
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import DeviceStatus, Group, ProjectView, SeriesView, StoredResult
 from flopwatch_dashboard.markup import Html, badge, join, tag
 
@@ -56,7 +56,9 @@ class Context:
 
     def history_link(self, label: object, of: StoredResult | SeriesView, **params: object) -> Html:
         group = {name: getattr(of, name) for name in GROUP_FIELDS}
-        return self.link(label, "history", **group, shape=spell_shape(of.shape), variant=of.variant, **params)
+        return self.link(
+            label, "history", **group, shape=format_shape(of.shape), variant=of.variant, **params
+        )
 
     def forge_link(self, label: object, *route: str) -> Html:
         """A link to the project's forge, or the label alone if it has none on the web."""

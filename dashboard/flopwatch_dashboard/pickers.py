@@ -6,7 +6,7 @@ from typing import Any
 
 from flopwatch.core.errors import InputError
 from flopwatch.schemas import Group, StoredResult
-from flopwatch_dashboard import controls, markup, spelling, tables
+from flopwatch_dashboard import controls, formatting, markup, tables
 from flopwatch_dashboard.context import GROUP_FIELDS, Context
 from flopwatch_dashboard.protocols import superseded
 
@@ -57,14 +57,14 @@ def places(context: Context, device: str | None = None) -> dict[str, str]:
     """Commits of the main branch, newest first, then other branches and the runs outside any history."""
     project = context.project
     found = {
-        commit.sha: f"{commit.sha[:8]}  {commit.subject or spelling.date(commit.committed_at)}"
+        commit.sha: f"{commit.sha[:8]}  {commit.subject or formatting.date(commit.committed_at)}"
         for commit in context.client.commits(project=project.name, swept=True, limit=50)
     }
     found |= {branch: f"branch {branch}" for branch in project.branches if branch != project.main_branch}
     for run in context.client.runs(project=project.name, device=device, limit=20):
         if run.device and (run.dirty or run.commit is None or run.purpose in ("compare", "tune")):
             what = "uncommitted" if run.dirty else run.purpose
-            found[run.id] = f"{what} run, {spelling.moment(run.started_at)}  {run.note or ''}"
+            found[run.id] = f"{what} run, {formatting.moment(run.started_at)}  {run.note or ''}"
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import streamlit as st
 
 from flopwatch.schemas import RunView
-from flopwatch_dashboard import markup, spelling
+from flopwatch_dashboard import formatting, markup
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import join, tag
 
@@ -17,7 +17,7 @@ def show(context: Context, run: RunView, more: Mapping[str, object] | None = Non
         markup.heading("Run")
         markup.facts(
             {
-                "Started": context.link(spelling.moment(run.started_at), "runs", id=run.id),
+                "Started": context.link(formatting.moment(run.started_at), "runs", id=run.id),
                 "Origin": join(run.origin, None if run.origin == "imported" else f"({run.purpose})"),
                 "Protocol": run.protocol,
                 "Commit": join(
@@ -29,7 +29,7 @@ def show(context: Context, run: RunView, more: Mapping[str, object] | None = Non
                 "Note": run.note,
             }
         )
-    figures = {name: spelling.number(v) if isinstance(v, float) else v for name, v in (more or {}).items()}
+    figures = {name: formatting.number(v) if isinstance(v, float) else v for name, v in (more or {}).items()}
     if run.environment or figures:
         with right:
             markup.heading("Versions and conditions")

@@ -1,7 +1,7 @@
 """A build's resources and log."""
 
 from flopwatch.schemas import BuildDetail
-from flopwatch_dashboard import markup, spelling
+from flopwatch_dashboard import formatting, markup
 from flopwatch_dashboard.markup import tag
 
 
@@ -33,8 +33,8 @@ def show(build: BuildDetail, *, log_open: bool) -> None:
     if build.kernels:
         rows = [
             [
-                tag("code", spelling.first_line(kernel.name, 48), title=kernel.name),
-                *(spelling.number(getattr(kernel, name)) for name in present),
+                tag("code", formatting.first_line(kernel.name, 48), title=kernel.name),
+                *(formatting.number(getattr(kernel, name)) for name in present),
                 kernel.limiter,
             ]
             for kernel in build.kernels
@@ -47,7 +47,7 @@ def show(build: BuildDetail, *, log_open: bool) -> None:
         {
             "Status": None
             if build.status == "ok"
-            else markup.join(spelling.status(build.status), build.reason),
+            else markup.join(formatting.status(build.status), build.reason),
             "Main loop": ", ".join(f"{count} {name}" for name, count in loop.items()),
             "Compiler": build.compiler,
             "Sources": ", ".join(build.sources),

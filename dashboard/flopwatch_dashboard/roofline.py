@@ -3,7 +3,7 @@
 from typing import Any
 
 from flopwatch.schemas import ResultDetail
-from flopwatch_dashboard import axes, charts, markup, spelling
+from flopwatch_dashboard import axes, charts, formatting, markup
 
 
 def _moved_bytes(detail: ResultDetail, side: str) -> float | None:
@@ -35,8 +35,8 @@ def draw(detail: ResultDetail) -> None:
             "name": name,
             "x": x,
             "y": y,
-            "FLOP/byte": spelling.number(x),
-            "TFLOP/s": spelling.number(y),
+            "FLOP/byte": formatting.number(x),
+            "TFLOP/s": formatting.number(y),
         }
         for name, (x, y) in points.items()
     ]
@@ -57,6 +57,6 @@ def draw(detail: ResultDetail) -> None:
     markup.heading("Roofline")
     charts.draw(rows, layers, height=300)
     markup.note(
-        f"Roofs: {spelling.number(peak)} TFLOP/s and {slope:.2f} TB/s.",
+        f"Roofs: {formatting.number(peak)} TFLOP/s and {slope:.2f} TB/s.",
         "Bytes are from the counters." if counted else "Bytes are the least that the operation must move.",
     )

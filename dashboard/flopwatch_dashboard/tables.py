@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from flopwatch.schemas import Comparison, RunView, Side, StoredResult, Verdict
-from flopwatch_dashboard import markup, spelling
+from flopwatch_dashboard import formatting, markup
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, Tone, badge, dim, join
 
@@ -29,8 +29,8 @@ def say_protocols(protocols: Iterable[str | None]) -> None:
 
 def outcome(context: Context, result: StoredResult) -> Html:
     """The result's speed, or else its status, as a link to it."""
-    speed = spelling.speed(result.rate, result.unit, result.time_s) if result.status == "ok" else None
-    link = context.link(speed or spelling.status(result.status), "result", id=result.id)
+    speed = formatting.speed(result.rate, result.unit, result.time_s) if result.status == "ok" else None
+    link = context.link(speed or formatting.status(result.status), "result", id=result.id)
     return join(badge("retracted", "warn") if result.retraction else None, link)
 
 
@@ -39,10 +39,10 @@ def results(context: Context, items: Sequence[StoredResult]) -> None:
         [
             context.history_link(result.variant, result),
             join(result.op, result.dtype),
-            spelling.shape(result.shape),
+            formatting.shape(result.shape),
             outcome(context, result),
-            spelling.ratio(result),
-            join(*result.flags, spelling.first_line(result.reason, 100), by=", "),
+            formatting.ratio(result),
+            join(*result.flags, formatting.first_line(result.reason, 100), by=", "),
         ]
         for result in items[:MOST_ROWS]
     ]
@@ -54,7 +54,7 @@ def results(context: Context, items: Sequence[StoredResult]) -> None:
 def runs(context: Context, items: Sequence[RunView]) -> None:
     rows = [
         [
-            context.link(spelling.moment(run.started_at), "runs", id=run.id),
+            context.link(formatting.moment(run.started_at), "runs", id=run.id),
             join(
                 badge("imported") if run.origin == "imported" else run.purpose,
                 None if run.finished_at else badge("unfinished", "warn"),
@@ -64,7 +64,7 @@ def runs(context: Context, items: Sequence[RunView]) -> None:
             context.commit(run.commit, dirty=run.dirty),
             run.branch,
             run.host,
-            spelling.first_line(run.note, 100) or "",
+            formatting.first_line(run.note, 100) or "",
         ]
         for run in items
     ]
@@ -74,16 +74,16 @@ def runs(context: Context, items: Sequence[RunView]) -> None:
 def _side(context: Context, side: Side | None, unit: str) -> Html | None:
     if side is None:
         return None
-    speed = spelling.speed(side.rate, unit, side.time_s)
-    return context.link(speed or spelling.status(side.status), "result", id=side.id)
+    speed = formatting.speed(side.rate, unit, side.time_s)
+    return context.link(speed or formatting.status(side.status), "result", id=side.id)
 
 
 def _change(item: Comparison) -> Html | None:
     if item.speedup is None:
         return None
     low, high = item.speedup_low, item.speedup_high
-    bounds = dim(f"({spelling.change(low)} to {spelling.change(high)})") if low and high else None
-    return join(markup.tag("b", spelling.change(item.speedup)), bounds)
+    bounds = dim(f"({formatting.change(low)} to {formatting.change(high)})") if low and high else None
+    return join(markup.tag("b", formatting.change(item.speedup)), bounds)
 
 
 def comparisons(
@@ -102,7 +102,7 @@ def comparisons(
                 side and side.variant,
                 side and side.device,
                 join(item.op, item.dtype, dim(item.protocol) if len(protocols) > 1 else None),
-                spelling.shape(item.shape),
+                formatting.shape(item.shape),
                 _side(context, item.base, item.unit),
                 _side(context, item.head, item.unit),
                 _change(item),

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from flopwatch.core.formatting import format_number
 from flopwatch.core.records import FAILURES
-from flopwatch.core.result_view import spell_number
 from flopwatch.schemas import Point
-from flopwatch_dashboard import axes, charts, markup, spelling
+from flopwatch_dashboard import axes, charts, formatting, markup
 from flopwatch_dashboard.charts import layer, tooltip
 from flopwatch_dashboard.context import Context
 
@@ -57,7 +57,7 @@ def _rows(
 ) -> list[dict[str, Any]]:
     value, low, high, of_baseline = values(point, figure)
     commit = f"{(point.commit or 'none')[:8]}{' (dirty)' if point.dirty else ''} {point.subject or ''}"
-    date = spelling.moment(point.committed_at or point.started_at)
+    date = formatting.moment(point.committed_at or point.started_at)
     row = {
         "x": x,
         "name": name,
@@ -68,12 +68,12 @@ def _rows(
     }
     rows: list[dict[str, Any]] = []
     if point.status in FAILURES:
-        why = f"{point.status.replace('_', ' ')}: {spelling.first_line(point.reason) or ''}"
+        why = f"{point.status.replace('_', ' ')}: {formatting.first_line(point.reason) or ''}"
         rows.append(row | {"kind": "result", "Value": why, "failed": True})
     elif value is not None and not point.retraction:
-        bounds = f" ({spell_number(low)} to {spell_number(high)})" if low and high else ""
+        bounds = f" ({format_number(low)} to {format_number(high)})" if low and high else ""
         rows.append(
-            row | {"kind": "result", "y": value, "Value": f"{spell_number(value)}{bounds}", "failed": False}
+            row | {"kind": "result", "y": value, "Value": f"{format_number(value)}{bounds}", "failed": False}
         )
         rows.append({"kind": "line", "x": x, "name": name, "y": value})
         if low and high:

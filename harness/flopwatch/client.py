@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from flopwatch import schemas
 from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
-from flopwatch.core.explanation import Explanation
+from flopwatch.schemas.explanation import Explanation
 
 M = TypeVar("M", bound=BaseModel)
 Param = str | int | float | bool | datetime | None

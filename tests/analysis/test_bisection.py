@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flopwatch.analysis.bisection import bears_out, bisect
 from flopwatch.analysis.estimate import Estimate
-from flopwatch.analysis.ledger import discoveries
+from flopwatch.analysis.findings import discoveries
 
 
 @given(st.data(), st.integers(2, 60))

@@ -8,9 +8,10 @@ from fastapi.testclient import TestClient
 from sqlalchemy import update
 
 from flopwatch.client import ApiError, Client
-from flopwatch.core.access import SCOPES, offering, token_for
+from flopwatch.core.access import offering, token_for
 from flopwatch.core.records import Retraction
 from flopwatch.fleet import calls
+from flopwatch.schemas.access import SCOPES
 from flopwatch.store import open_store, tokens
 from flopwatch.store.tables.fleet import tokens as table
 from flopwatch_api.app import create_app

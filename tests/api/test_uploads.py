@@ -7,9 +7,8 @@ from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.core import runfile
+from flopwatch.core import limits, runfile
 from flopwatch.core.records import Attachment, Build
-from flopwatch.fleet import limits
 from flopwatch.store import open_store
 from flopwatch_api.app import create_app
 from flopwatch_api.bodies import depth_exceeds

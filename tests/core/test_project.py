@@ -3,7 +3,7 @@ import pytest
 from flopwatch.core.errors import InputError
 from flopwatch.core.git import Repository
 from flopwatch.core.project import Project
-from flopwatch.core.redact import redact, spell_command
+from flopwatch.core.redact import format_command, redact
 from tests.support.variants import write_variant
 
 
@@ -79,7 +79,7 @@ def test_an_export_holds_each_submodule_at_the_commit_it_had(repo, tmp_path):
 def test_secrets_are_left_out_of_commands_and_logs(monkeypatch):
     monkeypatch.setenv("FLOPWATCH_TOKEN", "fw_abcdefgh")
     assert (
-        spell_command(["run", "--db=postgresql://u:p@h/d", "--token", "t", "--only", "a b"])
+        format_command(["run", "--db=postgresql://u:p@h/d", "--token", "t", "--only", "a b"])
         == "flopwatch run --only 'a b'"
     )
     assert redact("fw_abcdefgh at https://u:p@host/x") == "*** at https://***@host/x"

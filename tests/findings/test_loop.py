@@ -14,10 +14,10 @@ from flopwatch.core.paths import state_dir
 from flopwatch.core.project import Project
 from flopwatch.core.records import Baseline, Device
 from flopwatch.findings.investigate import investigate
-from flopwatch.findings.model import Outcome, Probe, Request
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.protocol import Protocol
+from flopwatch.schemas.findings import Outcome, Probe, Request
 from flopwatch.store.findings import load
 from tests.support import planted
 from tests.support.variants import write_variant

@@ -1,11 +1,12 @@
 import pytest
 
-from flopwatch.analysis.gate import Policy, Row, judged
+from flopwatch.analysis.gate import judged
 from flopwatch.client import Client
 from flopwatch.core.project import Project
 from flopwatch.core.records import Build, KernelResources, new_id
 from flopwatch.findings.markdown import render
 from flopwatch.findings.review import review
+from flopwatch.schemas.gate import Policy, Row
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.fleet import served

@@ -6,7 +6,8 @@ from sqlalchemy import event, select
 from flopwatch.core.records import Commit
 from flopwatch.findings.review import review
 from flopwatch.findings.triage import retract, triage
-from flopwatch.store import open_store, tracks
+from flopwatch.store import histories as tracks
+from flopwatch.store import open_store
 from flopwatch.store.tables.results import series
 from tests.support.nights import Nights
 from tests.support.records import commit, make_result, make_run, sha
@@ -82,7 +83,7 @@ def test_a_disturbed_timing_counts_only_where_most_are(nights, calm_nights, expe
 
 
 def test_one_cause_is_one_finding_across_batches(nights, monkeypatch):
-    monkeypatch.setattr("flopwatch.store.touched._MOST_POINTS", 5)
+    monkeypatch.setattr("flopwatch.store.unreviewed._MOST_POINTS", 5)
     nights.sweep({"a": 500, "b": 400, "c": 300}, times=4)
     nights.sweep({"a": 450, "b": 360, "c": 270})
     assert sorted(nights.only().variants) == ["a", "b", "c"]

@@ -7,13 +7,14 @@ import pytest
 from sqlalchemy import text
 
 from flopwatch.client import ApiError, Client
+from flopwatch.core import limits
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import new_id
-from flopwatch.fleet import calls, leases, limits, schedules
+from flopwatch.fleet import calls, leases, schedules
 from flopwatch.fleet.keeper import Keeper
 from flopwatch.fleet.leases import Terms
-from flopwatch.fleet.model import Nightly, Report, Submission, Sweep
 from flopwatch.fleet.runner import Runner
+from flopwatch.schemas.fleet import Nightly, Report, Submission, Sweep
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.fleet import made_up, offer, run_file, served, submit, until, waiting

@@ -14,8 +14,8 @@ from flopwatch.fleet import calls
 from flopwatch.fleet.checkout import check_out
 from flopwatch.fleet.config import RunnerConfig, read_config
 from flopwatch.fleet.leases import Terms
-from flopwatch.fleet.model import Job
 from flopwatch.fleet.perform import Performer
+from flopwatch.schemas.fleet import Job
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.cli import Cli

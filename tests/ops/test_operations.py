@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flopwatch.core.errors import InputError
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import Problem
 from flopwatch.ops.selection import default_shapes, parse_shape, require_known, select_shapes
@@ -31,7 +31,7 @@ def test_what_is_no_shape_is_refused_with_the_forms_that_are(text):
 def test_a_spelled_shape_reads_back(sizes, causal):
     for operation, options in ((GEMM, {}), (ATTENTION, {"causal": causal})):
         shape = dict(zip(operation.dimensions, sizes, strict=False)) | options
-        assert parse_shape(operation, spell_shape(shape)) == shape
+        assert parse_shape(operation, format_shape(shape)) == shape
 
 
 def test_suites():

@@ -14,7 +14,7 @@ from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.core.records import Build, Result, new_id
 from flopwatch.findings.review import review
 from flopwatch.fleet import jobs, leases
-from flopwatch.fleet.model import Submission, Sweep
+from flopwatch.schemas.fleet import Submission, Sweep
 from flopwatch.store import open_store, prune, schema, tokens
 from flopwatch.store.backup import back_up, restore
 from flopwatch.store.engine import make_engine

@@ -13,8 +13,8 @@ from flopwatch.client import Client
 from flopwatch.core import runfile
 from flopwatch.core.access import token_for
 from flopwatch.fleet import calls
-from flopwatch.fleet.model import Offer, Report, Submission, Sweep
 from flopwatch.fleet.runner import Runner
+from flopwatch.schemas.fleet import Offer, Report, Submission, Sweep
 from tests.support.cli import Cli
 from tests.support.records import make_result, make_run
 

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from flopwatch.analysis.counters.explain import explain
-from flopwatch.core.explanation import Explanation
+from flopwatch.schemas.explanation import Explanation
 from flopwatch.store.queries.detail import get_result
 from flopwatch_api.parameters import StoreDep
 

@@ -2,12 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from flopwatch.analysis.gate import MOST_BASES, Policy, Report, judged
+from flopwatch.analysis.gate import judged
 from flopwatch.findings import triage
 from flopwatch.findings.explain import explain
-from flopwatch.findings.model import Explained, Kind, Listed, Retract, Sha, State, Triage
 from flopwatch.findings.report import compare
 from flopwatch.schemas import StoredResult
+from flopwatch.schemas.findings import Explained, Kind, Listed, Retract, Sha, State, Triage
+from flopwatch.schemas.gate import MOST_BASES, Policy, Report
 from flopwatch.store import findings
 from flopwatch.store.queries import results
 from flopwatch_api.parameters import ListingDep, ProjectParam, StoreDep, paged

@@ -2,8 +2,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 
-from flopwatch.fleet import jobs, leases, model, schedules
+from flopwatch.fleet import jobs, leases, schedules
 from flopwatch.fleet.intake import Upload
+from flopwatch.schemas import fleet as model
 from flopwatch.store.findings import get_finding
 from flopwatch.store.queries.paging import cut
 from flopwatch_api.bodies import FILE_BODY, FileDep

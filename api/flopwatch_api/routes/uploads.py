@@ -2,12 +2,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from flopwatch.core.access import Caller
+from flopwatch.core.limits import HOLD_S
 from flopwatch.findings import triage
-from flopwatch.findings.model import Finding
 from flopwatch.fleet.intake import Upload
-from flopwatch.fleet.limits import HOLD_S
-from flopwatch.fleet.model import Conclusion, Confirming, Suspicions, Uploaded
+from flopwatch.schemas.access import Caller
+from flopwatch.schemas.findings import Finding
+from flopwatch.schemas.fleet import Conclusion, Confirming, Suspicions, Uploaded
 from flopwatch_api.bodies import FILE_BODY, FileDep
 from flopwatch_api.guard import CallerDep
 from flopwatch_api.upkeep import KeeperDep

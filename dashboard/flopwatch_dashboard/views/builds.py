@@ -6,7 +6,7 @@ import streamlit as st
 
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import BuildView
-from flopwatch_dashboard import charts, controls, markup, resources, spelling, tables, views
+from flopwatch_dashboard import charts, controls, formatting, markup, resources, tables, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, badge, join
 
@@ -21,12 +21,12 @@ def _figures(build: BuildView) -> dict[str, float]:
 
 def _with_step(name: str, value: float | None, before: float | None) -> Html | None:
     if value is None or before is None or value == before:
-        return None if value is None else join(spelling.number(value))
+        return None if value is None else join(formatting.number(value))
     worse = _WORSE_WHEN_MORE.get(name)
     step = badge(
         f"{value - before:+,g}", "plain" if worse is None else "bad" if (value > before) == worse else "good"
     )
-    return join(step, spelling.number(value))
+    return join(step, formatting.number(value))
 
 
 def _chart(builds: Sequence[BuildView], name: str, title: str) -> None:
@@ -36,7 +36,7 @@ def _chart(builds: Sequence[BuildView], name: str, title: str) -> None:
             "x": charts.slot(index, (build.commit or "none")[:7] + "*" * build.dirty),
             "y": figures[name],
             "Commit": f"{(build.commit or 'none')[:8]} {build.subject or ''}",
-            "Value": spelling.number(figures[name]),
+            "Value": formatting.number(figures[name]),
         }
         for index, build in enumerate(builds)
         if name in (figures := _figures(build))
@@ -59,9 +59,11 @@ def _table(context: Context, builds: Sequence[BuildView], names: dict[str, str])
     before: dict[str, float] = {}
     for build in builds:
         figures = _figures(build)
-        commit = join(context.commit(build.commit, dirty=build.dirty), spelling.first_line(build.subject, 50))
+        commit = join(
+            context.commit(build.commit, dirty=build.dirty), formatting.first_line(build.subject, 50)
+        )
         steps = [_with_step(name, figures.get(name), before.get(name)) for name in names]
-        rows.append([commit, context.link(spelling.status(build.status), "builds", id=build.id), *steps])
+        rows.append([commit, context.link(formatting.status(build.status), "builds", id=build.id), *steps])
         before = figures or before
     markup.table(["Commit", "Build", *names.values()], rows[::-1][: tables.MOST_ROWS], right=names.values())
     tables.say_if_cut(len(rows))
@@ -94,10 +96,10 @@ def render(context: Context) -> None:
         variants = [each.variant for each in targets if (each.arch or "") == arch]
         variant = controls.choose("variant", "Variant", variants, width=380)
         found = list(client.builds(project=project, variant=variant, arch=arch, limit=150))[::-1]
-        shapes = {spelling.shape(build.shape) if build.shape else "" for build in found}
+        shapes = {formatting.shape(build.shape) if build.shape else "" for build in found}
         shape = controls.choose("shape", "Built for", sorted(shapes), hide_single=True)
     # The last build of each commit: the main branch in order, and then the rest by time.
-    last = {(b.commit, b.dirty): b for b in found if (spelling.shape(b.shape) if b.shape else "") == shape}
+    last = {(b.commit, b.dirty): b for b in found if (formatting.shape(b.shape) if b.shape else "") == shape}
     builds = sorted(
         last.values(), key=lambda b: (b.dirty or b.position is None, b.position or 0, b.started_at)
     )

@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from flopwatch.client import ApiError
 from flopwatch.schemas import Comparison
-from flopwatch_dashboard import controls, markup, pickers, samples, spelling, tables, views
+from flopwatch_dashboard import controls, formatting, markup, pickers, samples, tables, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import badge
 
@@ -44,7 +44,7 @@ def _show(context: Context, items: Sequence[Comparison], base: str, head: str, o
     if pairs:
         markup.heading("Samples")
         labels = {
-            key: f"{after.variant} on {after.device} at {spelling.shape(item.shape)}"
+            key: f"{after.variant} on {after.device} at {formatting.shape(item.shape)}"
             for key, (_, after, item) in pairs.items()
         }
         if chosen := controls.choose("samples", "Of", {"": "Choose a result"} | labels, width=520):

@@ -5,7 +5,7 @@ from collections import Counter
 import streamlit as st
 
 from flopwatch.schemas import Standing
-from flopwatch_dashboard import axes, charts, controls, markup, pickers, spelling, tables, views
+from flopwatch_dashboard import axes, charts, controls, formatting, markup, pickers, tables, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, dim, join
 
@@ -46,7 +46,7 @@ def render(context: Context) -> None:
         each for device in (base, head) for each in context.client.leaderboard(device=device, **filters)
     ]
     for standing in axes.in_order(standings):
-        best.setdefault(spelling.shape(standing.shape), {}).setdefault(standing.device, standing)
+        best.setdefault(formatting.shape(standing.shape), {}).setdefault(standing.device, standing)
     winners = [standing for pair in best.values() for standing in pair.values()]
     pickers.say_origin(winners)
     markup.heading("The best variant on each")
@@ -54,7 +54,7 @@ def render(context: Context) -> None:
     rows = []
     for shape, pair in best.items():
         one, other = pair.get(base), pair.get(head)
-        gain = spelling.change(other.rate / one.rate) if one and other and one.rate and other.rate else None
+        gain = formatting.change(other.rate / one.rate) if one and other and one.rate and other.rate else None
         rows.append([shape, *_best(context, one), *_best(context, other), gain])
     columns = ["Shape", f"Best on {base}", "Speed", f"Best on {head}", "Speed", "Difference"]
     markup.table(columns, rows, right=["Speed", "Difference"])

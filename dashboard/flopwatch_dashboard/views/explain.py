@@ -1,7 +1,7 @@
 """Why is the baseline faster? A section of the result's page."""
 
-from flopwatch.core.explanation import Limit
 from flopwatch.schemas import ResultDetail
+from flopwatch.schemas.explanation import Limit
 from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import join, tag

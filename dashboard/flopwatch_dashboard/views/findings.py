@@ -5,13 +5,19 @@ from typing import get_args
 
 import streamlit as st
 
-from flopwatch.analysis.wording import spell_value
-from flopwatch.core.shapes import spell_shape
+from flopwatch.analysis.wording import (
+    format_change,
+    format_course,
+    format_sides,
+    format_timing,
+    format_trial,
+    in_reading_order,
+)
+from flopwatch.core.formatting import format_shape
 from flopwatch.findings import calls
-from flopwatch.findings.model import ACTIVE, SETTINGS, STATES, Difference, Explained, Kind, State, Summary
-from flopwatch.findings.text import in_reading_order, spell_change, spell_course, spell_timing, spell_trial
 from flopwatch.schemas import Point, ResultDetail
-from flopwatch_dashboard import controls, markup, spelling, views
+from flopwatch.schemas.findings import ACTIVE, SETTINGS, STATES, Difference, Explained, Kind, State, Summary
+from flopwatch_dashboard import controls, formatting, markup, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, Tone
 
@@ -46,8 +52,8 @@ def _table(context: Context, findings: Sequence[Summary]) -> None:
             context.link(finding.headline, "findings", id=finding.id),
             _cause(context, finding),
             markup.dim(finding.protocol or finding.origin),
-            spelling.date(finding.found_at),
-            spelling.first_line(finding.note, 80),
+            formatting.date(finding.found_at),
+            formatting.first_line(finding.note, 80),
         ]
         for finding in findings
     ]
@@ -57,7 +63,7 @@ def _table(context: Context, findings: Sequence[Summary]) -> None:
 def _differences(title: str, differences: Sequence[Difference]) -> None:
     if differences:
         markup.heading(title)
-        rows = [[each.name, spell_value(each.before), spell_value(each.after)] for each in differences]
+        rows = [[each.name, *format_sides(each)] for each in differences]
         markup.table(["", "Before", "After"], rows)
 
 
@@ -72,7 +78,7 @@ def _triage(context: Context, finding: Explained) -> None:
 
 
 def _series(context: Context, finding: Explained) -> None:
-    markup.heading(spelling.count(len(finding.changes), "change"))
+    markup.heading(formatting.count(len(finding.changes), "change"))
     group = {name: getattr(finding, name) for name in ("device", "protocol", "origin")}
     rows = [
         [
@@ -82,16 +88,16 @@ def _series(context: Context, finding: Explained) -> None:
                 **group,
                 op=change.op,
                 dtype=change.dtype,
-                shape=spell_shape(change.shape),
+                shape=format_shape(change.shape),
                 variant=change.variant,
             ),
-            spelling.shape(change.shape),
-            spelling.first_line(spell_change(change)),
+            formatting.shape(change.shape),
+            formatting.first_line(format_change(change)),
             *(
                 context.link(mark.commit[:8], "result", id=mark.result) if mark.result else mark.commit[:8]
                 for mark in (change.good, change.bad)
             ),
-            spell_course(change),
+            format_course(change),
         ]
         for change in in_reading_order(finding.changes[:_MOST_SERIES])
     ]
@@ -104,8 +110,8 @@ def _measured(context: Context, finding: Explained) -> None:
     outcome = finding.outcome
     if outcome:
         markup.heading("Measured again")
-        markup.line(markup.sentence(outcome.message), spell_timing(outcome))
-        rows = [[context.commit(t.commit), t.variant, t.answer, spell_trial(t)] for t in outcome.trials]
+        markup.line(markup.sentence(outcome.message), format_timing(outcome))
+        rows = [[context.commit(t.commit), t.variant, t.answer, format_trial(t)] for t in outcome.trials]
         markup.table(["Commit", "Variant", "Answer", "Why"], rows)
     elif finding.origin == "measured" and finding.commits:
         command = markup.tag("code", f"flopwatch bisect {finding.id}")
@@ -119,7 +125,7 @@ def _one(context: Context, finding_id: str) -> None:
     cause = _cause(context, finding)
     if finding.commit and finding.commits:
         cause = markup.join(cause, finding.commits[0].subject, markup.dim(finding.commits[0].author))
-    found = spelling.moment(finding.found_at)
+    found = formatting.moment(finding.found_at)
     results = markup.join(finding.origin, finding.protocol, by=", ")
     markup.facts({"Cause": cause, "Found": found, "Results": results, "Note": finding.note})
     _triage(context, finding)
@@ -136,7 +142,9 @@ def _one(context: Context, finding_id: str) -> None:
         st.code(finding.diff, language="diff")
     _measured(context, finding)
     markup.heading("Triage")
-    events = [[spelling.moment(each.at), each.state, each.by, each.note] for each in reversed(finding.events)]
+    events = [
+        [formatting.moment(each.at), each.state, each.by, each.note] for each in reversed(finding.events)
+    ]
     markup.table(["When", "State", "By", "Note"], events)
     named = {"series", "variant", "shape", "kind", "speedup", "reason", "withdrawn"}
     context.offer_csv("finding", [change.model_dump(include=named) for change in finding.changes])

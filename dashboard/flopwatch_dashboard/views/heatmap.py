@@ -7,7 +7,7 @@ import streamlit as st
 
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
-from flopwatch_dashboard import axes, markup, pickers, spelling, views
+from flopwatch_dashboard import axes, formatting, markup, pickers, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Cell, join, tag
 
@@ -23,7 +23,7 @@ def shade(ratio: float) -> str:
 def _cell(context: Context, result: StoredResult | None) -> Cell:
     if result is None:
         return Cell(tag("td", class_="fw-heat"))
-    speed = spelling.speed(result.rate, result.unit, result.time_s)
+    speed = formatting.speed(result.rate, result.unit, result.time_s)
     style = kind = None
     label: object
     if result.status in FAILURES:

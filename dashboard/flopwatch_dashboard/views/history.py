@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import streamlit as st
 
 from flopwatch.analysis.counters.catalogue import METRICS
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import Point, SeriesView
-from flopwatch_dashboard import controls, markup, pickers, resources, spelling, tables, timeline, views
+from flopwatch_dashboard import controls, formatting, markup, pickers, resources, tables, timeline, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import dim, join
 
@@ -21,13 +21,13 @@ _ROWS = 21
 def _pick_series(context: Context, filters: dict[str, str]) -> tuple[dict[str, SeriesView], str | None]:
     """The chosen series by their names in the legend, and their unit if they have a rate."""
     found = list(context.client.series(**filters))
-    shapes = {spell_shape(each.shape): spelling.shape(each.shape) for each in found}
-    counts = Counter(spell_shape(each.shape) for each in found)
+    shapes = {format_shape(each.shape): formatting.shape(each.shape) for each in found}
+    counts = Counter(format_shape(each.shape) for each in found)
     usual = "4096x4096x4096" if "4096x4096x4096" in shapes else max(reversed(shapes), key=lambda s: counts[s])
     shape = controls.choose(
         "shape", "Shape", shapes, default=usual, width=min(520, 110 + 7 * max(map(len, shapes.values())))
     )
-    found = [each for each in found if spell_shape(each.shape) == shape]
+    found = [each for each in found if format_shape(each.shape) == shape]
     latest = sorted(context.client.latest(**filters, shape=shape), key=lambda r: (r.retired, -(r.rate or 0)))
     variants = sorted({each.variant for each in found})
     fastest = list(dict.fromkeys(result.variant for result in latest))[:3] or variants[:3]
@@ -56,13 +56,13 @@ def _table(context: Context, points: Sequence[Point], figure: str, title: str) -
     extra = [title] if ":" in figure else []
     rows = [
         [
-            join(context.commit(point.commit, dirty=point.dirty), spelling.first_line(point.subject, 60)),
-            spelling.date(point.committed_at or point.started_at),
+            join(context.commit(point.commit, dirty=point.dirty), formatting.first_line(point.subject, 60)),
+            formatting.date(point.committed_at or point.started_at),
             point.variant,
             tables.outcome(context, point),
-            point.baseline_rate and f"{spelling.number(point.baseline_rate)} {point.unit}",
-            spelling.ratio(point),
-            *([spelling.number(point.value)] if extra else []),
+            point.baseline_rate and f"{formatting.number(point.baseline_rate)} {point.unit}",
+            formatting.ratio(point),
+            *([formatting.number(point.value)] if extra else []),
             dim("; ".join(point.changes)),
         ]
         for point in points[:_ROWS]

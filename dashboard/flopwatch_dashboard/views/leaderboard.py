@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import streamlit as st
 
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import Standing
-from flopwatch_dashboard import axes, controls, markup, pickers, spelling, tables, views
+from flopwatch_dashboard import axes, controls, formatting, markup, pickers, tables, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import badge, dim, join, tag
 
@@ -25,12 +25,12 @@ def _winners(context: Context, boards: dict[str, list[Standing]]) -> None:
         names = join(*(context.link(each.variant, "result", id=each.id) for each in best), by=" = ")
         rows.append(
             [
-                spelling.shape(best[0].shape),
+                formatting.shape(best[0].shape),
                 join(names, badge("tie") if len(best) > 1 else None),
                 tables.outcome(context, best[0]),
-                spelling.ratio(best[0]),
+                formatting.ratio(best[0]),
                 _share(best[0]),
-                after and join(after.variant, dim(spelling.change(after.of_best))),
+                after and join(after.variant, dim(formatting.change(after.of_best))),
             ]
         )
     columns = ["Shape", "Best", "Speed", "Ratio to baseline (95%)", "Of peak", "Next"]
@@ -43,7 +43,7 @@ def _ranking(context: Context, board: list[Standing]) -> None:
             f"={standing.rank}" if standing.tied else standing.rank,
             context.history_link(standing.variant, standing),
             tables.outcome(context, standing),
-            spelling.ratio(standing),
+            formatting.ratio(standing),
             _share(standing),
             join(
                 tag("span", class_="fw-bar", style=f"width: {standing.of_best * 11:.2f}rem"),
@@ -68,12 +68,12 @@ def render(context: Context) -> None:
     pickers.say_origin(standings)
     boards = defaultdict(list)
     for standing in axes.in_order(standings):
-        boards[spell_shape(standing.shape)].append(standing)
+        boards[format_shape(standing.shape)].append(standing)
     _winners(context, boards)
     markup.note(
         "Only correct results count. Variants tie if their difference is within its 95% interval, or 1%."
     )
     markup.heading("All variants at one shape")
-    shapes = {name: spelling.shape(board[0].shape) for name, board in boards.items()}
+    shapes = {name: formatting.shape(board[0].shape) for name, board in boards.items()}
     _ranking(context, boards[controls.choose("shape", "Shape", shapes, default="4096x4096x4096", width=300)])
     context.offer_csv("leaderboard", standings)

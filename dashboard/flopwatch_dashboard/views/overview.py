@@ -5,7 +5,7 @@ from collections import defaultdict
 import streamlit as st
 
 from flopwatch.schemas import DeviceStatus, LatestResult
-from flopwatch_dashboard import charts, markup, pickers, spelling, views
+from flopwatch_dashboard import charts, formatting, markup, pickers, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, Tone, join
 from flopwatch_dashboard.protocols import superseded
@@ -27,19 +27,21 @@ def _device(context: Context, status: DeviceStatus) -> Html:
     if status.state == "fresh" and status.missing:
         state, tone = "! Reported in part", "warn"
     run = status.run
-    behind = f"({spelling.count(status.commits_behind, 'commit')} behind)" if status.commits_behind else None
+    behind = (
+        f"({formatting.count(status.commits_behind, 'commit')} behind)" if status.commits_behind else None
+    )
     return markup.card(
         status.device,
         state,
         join(
-            spelling.ago(run.started_at), join(context.commit(run.commit, dirty=run.dirty), behind), by=", "
+            formatting.ago(run.started_at), join(context.commit(run.commit, dirty=run.dirty), behind), by=", "
         ),
         join(
-            context.link(spelling.count(status.results, "result"), "runs", id=run.id),
+            context.link(formatting.count(status.results, "result"), "runs", id=run.id),
             markup.tag("b", f"{status.failures} failed") if status.failures else None,
             markup.tag(
                 "span",
-                f"{spelling.count(len(status.missing), 'variant')} not run",
+                f"{formatting.count(len(status.missing), 'variant')} not run",
                 title=", ".join(status.missing),
             )
             if status.missing
@@ -60,17 +62,17 @@ def _failures(context: Context, failed: list[LatestResult]) -> None:
         alike[result.status, result.variant, result.device].append(result)
     rows = []
     for (status, variant, device), results in alike.items():
-        shapes = [context.link(spelling.shape(each.shape), "result", id=each.id) for each in results[:4]]
+        shapes = [context.link(formatting.shape(each.shape), "result", id=each.id) for each in results[:4]]
         more = f"and {len(results) - 4} more" if len(results) > 4 else None
         first = results[0]
         rows.append(
             [
-                spelling.status(status),
+                formatting.status(status),
                 context.history_link(variant, first),
                 device,
                 join(*shapes, more, by=", "),
                 context.commit(first.commit, dirty=first.dirty),
-                spelling.first_line(first.reason),
+                formatting.first_line(first.reason),
             ]
         )
     markup.table(["Status", "Variant", "Device", "Shapes", "Commit", "First error"], rows, kind="fw-tall")

@@ -4,9 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from flopwatch.analysis.counters.catalogue import METRICS, spell_metric
+from flopwatch.analysis.counters.catalogue import METRICS, format_metric
 from flopwatch.schemas import Reading, ResultDetail
-from flopwatch_dashboard import markup, provenance, resources, roofline, samples, spelling, views
+from flopwatch_dashboard import formatting, markup, provenance, resources, roofline, samples, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import badge, card, dim, join, tag
 
@@ -16,26 +16,26 @@ VIEW = views.View("Result", 100, listed=False)
 def _headline(detail: ResultDetail) -> None:
     result = detail.result
     share = result.peak_share and f"{result.peak_share:.1%} of the device's peak"
-    bounds = spelling.interval(result.ratio_low, result.ratio_high)
-    cards = [card("Speed", spelling.speed(result.rate, result.unit, result.time_s), share)]
+    bounds = formatting.interval(result.ratio_low, result.ratio_high)
+    cards = [card("Speed", formatting.speed(result.rate, result.unit, result.time_s), share)]
     if result.ratio:
         against = (
             result.baseline_rate
-            and f"{result.baseline}: {spelling.number(result.baseline_rate)} {result.unit}"
+            and f"{result.baseline}: {formatting.number(result.baseline_rate)} {result.unit}"
         )
         cards.append(
             card("Ratio to baseline", f"{result.ratio:.3f}", bounds and f"95% interval {bounds}", against)
         )
     if result.time_s and result.rate:
-        low, high = spelling.duration(result.time_low_s), spelling.duration(result.time_high_s)
+        low, high = formatting.duration(result.time_low_s), formatting.duration(result.time_high_s)
         call = (
             result.call_time_s not in (None, result.time_s)
-            and f"{spelling.duration(result.call_time_s)} for the whole call"
+            and f"{formatting.duration(result.call_time_s)} for the whole call"
         )
         cards.append(
             card(
                 "Time of a launch",
-                spelling.duration(result.time_s),
+                formatting.duration(result.time_s),
                 low and f"95% interval {low} to {high}",
                 call,
             )
@@ -48,7 +48,7 @@ def _headline(detail: ResultDetail) -> None:
 def _reading(reading: Reading) -> list[object]:
     metric = METRICS.get(reading.name) if reading.kind == "metric" else None
     ours, theirs = reading.value, reading.baseline_value
-    spell = partial(spell_metric, reading.name) if metric else spelling.number
+    spell = partial(format_metric, reading.name) if metric else formatting.number
     return [
         tag("span", metric.label, title=reading.name) if metric else reading.name,
         None if ours is None else spell(ours),
@@ -90,8 +90,9 @@ def _baselines(detail: ResultDetail) -> None:
     rows = [
         [
             join(each.name, dim(each.version)),
-            spelling.duration(each.time_s) or spelling.speed(each.reported_rate, detail.result.unit, None),
-            spelling.duration(each.alone_time_s),
+            formatting.duration(each.time_s)
+            or formatting.speed(each.reported_rate, detail.result.unit, None),
+            formatting.duration(each.alone_time_s),
             each.ratio and f"{each.ratio:.3f}",
             ", ".join(f"{name}: {value}" for name, value in each.details.items()),
         ]
@@ -108,16 +109,16 @@ def render(context: Context) -> None:
         return
     detail = context.client.result(result_id)
     result, context = detail.result, context.of(detail.result.project)
-    markup.heading(result.variant, dim("at"), spelling.shape(result.shape), dim("on"), result.device)
+    markup.heading(result.variant, dim("at"), formatting.shape(result.shape), dim("on"), result.device)
     out = f"→ {result.out_dtype}" if result.out_dtype else None
     markup.line(
-        spelling.status(result.status),
+        formatting.status(result.status),
         badge(result.origin),
         *(badge(flag.replace("_", " "), "warn") for flag in result.flags),
         join(result.op, result.dtype, out, result.layout and f"({result.layout})"),
         "at",
         context.commit(result.commit, dirty=result.dirty),
-        dim(detail.commit and spelling.first_line(detail.commit.subject, 90)),
+        dim(detail.commit and formatting.first_line(detail.commit.subject, 90)),
         "·",
         context.history_link("History", result),
     )

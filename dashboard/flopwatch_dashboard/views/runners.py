@@ -4,8 +4,8 @@ from urllib.parse import urlencode
 
 from flopwatch.client import Client
 from flopwatch.fleet import calls
-from flopwatch.fleet.model import Job
-from flopwatch_dashboard import markup, spelling, views
+from flopwatch.schemas.fleet import Job
+from flopwatch_dashboard import formatting, markup, views
 from flopwatch_dashboard.markup import Tone, badge, join, tag
 
 VIEW = views.View("Runners", 80, standalone=True)
@@ -34,8 +34,8 @@ def _jobs(jobs: list[Job]) -> None:
             job.summary,
             job.runner,
             job.attempts,
-            spelling.ago(job.ended_at or job.submitted_at),
-            join(*runs[:8], spelling.first_line(job.message)) or None,
+            formatting.ago(job.ended_at or job.submitted_at),
+            join(*runs[:8], formatting.first_line(job.message)) or None,
         ]
 
     columns = ["Job", "State", "Project", "Device", "Work", "Runner", "Attempts", "When", "Outcome"]
@@ -52,7 +52,7 @@ def render(client: Client) -> None:
                 each.device,
                 ", ".join(each.projects),
                 each.job,
-                spelling.ago(each.seen_at),
+                formatting.ago(each.seen_at),
                 each.version,
             ]
             for each in runners

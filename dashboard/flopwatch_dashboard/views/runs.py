@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from flopwatch_dashboard import charts, controls, markup, pickers, provenance, spelling, tables, views
+from flopwatch_dashboard import charts, controls, formatting, markup, pickers, provenance, tables, views
 from flopwatch_dashboard.context import Context
 
 VIEW = views.View("Runs", 70)
@@ -17,7 +17,7 @@ def _one(context: Context, run_id: str) -> None:
         markup.tag("b", device),
         f"{run.purpose} of",
         context.commit(run.commit, dirty=run.dirty),
-        f"on {spelling.moment(run.started_at)}.",
+        f"on {formatting.moment(run.started_at)}.",
         context.link(
             f"Compare with {context.project.main_branch}",
             "compare",
@@ -41,8 +41,8 @@ def _one(context: Context, run_id: str) -> None:
             [
                 b.variant,
                 b.arch,
-                context.link(spelling.status(b.status), "builds", id=b.id),
-                spelling.first_line(b.reason),
+                context.link(formatting.status(b.status), "builds", id=b.id),
+                formatting.first_line(b.reason),
             ]
             for b in builds
         ]

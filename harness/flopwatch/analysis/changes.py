@@ -18,7 +18,7 @@ from flopwatch.analysis.points import (
 )
 from flopwatch.analysis.shifts import Expected, find_shifts
 from flopwatch.core.records import Shape
-from flopwatch.findings.model import BREAKAGES, SETTINGS, Change, Kind, Level, Mark
+from flopwatch.schemas.findings import BREAKAGES, SETTINGS, Change, Kind, Level, Mark
 
 Positions = Mapping[str, int]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from flopwatch.findings.model import Difference
+from flopwatch.schemas.findings import Difference
 
 _COUNTER_NOISE = 0.02
 _MOST_COUNTERS = 20

@@ -2,60 +2,8 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from flopwatch.core.records import Shape
-from flopwatch.schemas import Document
-
-Fault = Literal["slower", "broke", "failing", "missing", "spills"]
-Verdict = Fault | Literal["unmeasured", "unsure", "faster", "mended", "added", "same"]
-
-# The merge base and the commits that may stand in for it. So many fit a URL of 8 kB, which proxies accept.
-MOST_BASES = 150
-
-
-class Policy(BaseModel):
-    """The [gate] table of flopwatch.toml."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
-
-    slower_pct: float = Field(2.0, ge=0, lt=100, examples=["2.5"])
-    fail_on: list[Fault] = Field(["slower", "broke"], examples=['["slower", "broke", "spills"]'])
-    ignore: list[str] = Field([], examples=['["experimental-*"]'])
-
-
-class Row(Document):
-    """A series at the two commits. `speedup` is the head's speed over the base's, with its 95% interval."""
-
-    variant: str
-    device: str | None
-    op: str
-    dtype: str | None
-    shape: Shape
-    protocol: str | None
-    unit: str
-    verdict: Verdict
-    base_commit: str | None = None
-    base_rate: float | None = None
-    head_rate: float | None = None
-    speedup: float | None = None
-    speedup_low: float | None = None
-    speedup_high: float | None = None
-    identical: bool = Field(False, description="whether the built code is the same")
-    spills: bool = Field(False, description="whether it has started to spill")
-    note: str | None = None
-    trips: bool = False
-
-
-class Report(Document):
-    project: str
-    head: str
-    base: str = Field(description="the merge base")
-    passed: bool
-    policy: Policy
-    rows: list[Row]
+from flopwatch.schemas.gate import Policy, Report, Row
 
 
 def trips(row: Row, policy: Policy) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import median
 
-from flopwatch.findings.model import Difference, Level, Mark
+from flopwatch.schemas.findings import Difference, Level, Mark
 
 Place = tuple[int, datetime]
 Span = tuple[Place, Place]

@@ -13,7 +13,7 @@ import numpy as np
 from flopwatch.analysis.evidence import SMALLEST_STEP, Floats, noise_of
 from flopwatch.analysis.points import Point, code_may_differ, level_of, setting_differences, timed_points
 from flopwatch.analysis.steps import NEWEST, NEWEST_ODDS, Cutter, Step, plain_prior
-from flopwatch.findings.model import Difference, Kind, Level
+from flopwatch.schemas.findings import Difference, Kind, Level
 
 # Between runs of identical code, until a device has shown its own.
 _USUAL_NOISE = 0.003

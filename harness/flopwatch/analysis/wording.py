@@ -1,12 +1,12 @@
-"""Says in one line what a finding's changes come to."""
+"""Findings as text: headlines, causes and trials, for the terminal, the webhook and the dashboard."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
+from flopwatch.core.formatting import format_number, format_shape, format_speedup, short_sha
 from flopwatch.core.records import Shape
-from flopwatch.core.shapes import spell_shape
-from flopwatch.findings.model import BREAKAGES, Change, Difference
+from flopwatch.schemas.findings import BREAKAGES, SETTINGS, Change, Difference, Outcome, Summary, Trial
 
 _VERBS = {
     "wrong": "gives wrong results",
@@ -18,19 +18,15 @@ _VERBS = {
 }
 
 
-def spell_speedup(speedup: float) -> str:
-    percent = abs(speedup - 1) * 100
-    return f"{percent:.{0 if percent >= 9.95 else 1}f}% {'slower' if speedup < 1 else 'faster'}"
+def format_sides(difference: Difference) -> list[str]:
+    """Before, and after."""
+    sides = (difference.before, difference.after)
+    return [(side if isinstance(side, str) else format_number(side)) or "none" for side in sides]
 
 
-def spell_value(value: str | float | None) -> str:
-    if isinstance(value, float | int):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return value or "none"
-
-
-def spell_difference(difference: Difference) -> str:
-    return f"{difference.name} {spell_value(difference.before)} → {spell_value(difference.after)}"
+def format_difference(difference: Difference) -> str:
+    before, after = format_sides(difference)
+    return f"{difference.name} {before} → {after}"
 
 
 def _some(names: Iterable[str], what: str) -> str:
@@ -40,9 +36,9 @@ def _some(names: Iterable[str], what: str) -> str:
 
 def _where(changes: Sequence[Change], shapes: Mapping[str, Sequence[Shape]]) -> str:
     """By a rule if there is one that holds of these shapes and of no other that the variants run at."""
-    hit = {spell_shape(change.shape): change.shape for change in changes}
+    hit = {format_shape(change.shape): change.shape for change in changes}
     variants = {change.variant for change in changes}
-    others = [shape for name in variants for shape in shapes.get(name, ()) if spell_shape(shape) not in hit]
+    others = [shape for name in variants for shape in shapes.get(name, ()) if format_shape(shape) not in hit]
     if len(hit) == 1:
         return f"at {next(iter(hit))}"
     if not others:
@@ -62,8 +58,8 @@ def _where(changes: Sequence[Change], shapes: Mapping[str, Sequence[Shape]]) -> 
 def _size(changes: Sequence[Change]) -> str:
     speedups = sorted((change.speedup or 1 for change in changes), key=lambda each: abs(each - 1))
     if abs(speedups[-1] - 1) > 2 * abs(speedups[0] - 1):
-        return f"{spell_speedup(speedups[0]).partition('%')[0]} to {spell_speedup(speedups[-1])}"
-    return spell_speedup(median(speedups))
+        return f"{format_speedup(speedups[0]).partition('%')[0]} to {format_speedup(speedups[-1])}"
+    return format_speedup(median(speedups))
 
 
 def environment_of(changes: Iterable[Change]) -> list[Difference]:
@@ -86,6 +82,48 @@ def headline(changes: Sequence[Change], device: str | None, shapes: Mapping[str,
     text = f"{subject}: {'; '.join(clauses)}"
     if changes[0].kind not in ("environment", "baseline"):
         return text
-    causes = [spell_difference(each) for each in environment_of(changes)]
+    causes = [format_difference(each) for each in environment_of(changes)]
     cause = ", ".join(causes[:3]) + ", and more" * (len(causes) > 3)
     return f"{text}, with {cause}" if cause else f"{text}, with no recorded cause"
+
+
+def in_reading_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda c: (c.variant, [(isinstance(v, str), v) for v in c.shape.values()]))
+
+
+def format_cause(finding: Summary) -> str:
+    if finding.commit:
+        return f"commit {short_sha(finding.commit)}"
+    if finding.kind in SETTINGS or finding.good == finding.bad:
+        return f"no commit's doing, first seen at {short_sha(finding.bad)}"
+    return f"after {short_sha(finding.good)}, up to {short_sha(finding.bad)}"
+
+
+def format_timing(timed: Outcome | Trial) -> str | None:
+    if timed.speedup is None or timed.speedup_low is None or timed.speedup_high is None:
+        return None
+    return (
+        f"{format_speedup(timed.speedup)} (95% interval {timed.speedup_low:.4f} to {timed.speedup_high:.4f})"
+    )
+
+
+def format_change(change: Change) -> str:
+    if change.speedup:
+        return "the baseline is " * (change.kind == "baseline") + format_speedup(change.speedup)
+    if change.kind == "spills" or not change.reason:
+        return change.reason or change.kind
+    return f"{change.kind}: {change.reason}"
+
+
+def format_course(change: Change) -> str:
+    if change.withdrawn:
+        return f"withdrawn: {change.withdrawn}"
+    return f"gone at {short_sha(change.ended.commit)}" if change.ended else "still there"
+
+
+def format_trial(trial: Trial) -> str:
+    if timing := format_timing(trial):
+        return f"{timing} against {short_sha(trial.against)}" + (
+            f": {trial.why}" if trial.answer == "skipped" else ""
+        )
+    return f"{trial.why} to {short_sha(trial.against)}" if trial.why == "identical code" else trial.why

@@ -17,9 +17,9 @@ from flopwatch.build.dynamic_lds import forget_dynamic_lds
 from flopwatch.build.native import PYTHON_ABI, compiler_variables, examine, failed, read_dependencies
 from flopwatch.build.recipe import Recipe
 from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.formatting import format_value
 from flopwatch.core.paths import bundled, cache_dir
 from flopwatch.core.redact import child_environment
-from flopwatch.core.shapes import spell_value
 
 _SOURCE_ERROR = re.compile(r"[:(]\d+[:)].*\berror\b")
 
@@ -58,7 +58,7 @@ def build_compiled(recipe: Recipe, compiler: Compiler, commands: Commands) -> Ar
     includes = [recipe.expand(folder) for folder in manifest.include_dirs]
     flags = [
         *(f"-I{folder}" for folder in (*includes, stock, *python_includes())),
-        *(f"-D{name}={spell_value(value)}" for name, value in sorted(recipe.values.items())),
+        *(f"-D{name}={format_value(value)}" for name, value in sorted(recipe.values.items())),
         *map(recipe.expand, manifest.flags),
     ]
     # It runs in the variant's folder on relative paths, so that __FILE__ is the same in every checkout.

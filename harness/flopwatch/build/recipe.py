@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.formatting import format_value
 from flopwatch.core.records import Shape
-from flopwatch.core.shapes import spell_value
 from flopwatch.variants.manifest import Value
 from flopwatch.variants.variant import Choice, Variant
 
@@ -71,7 +71,7 @@ class Recipe:
                 raise InputError(
                     f"variant.toml: unknown placeholder {match[0]}: {suggest(match[1], set(names))}"
                 )
-            return spell_value(known[match[1]])
+            return format_value(known[match[1]])
 
         return _PLACEHOLDER.sub(fill, text)
 
@@ -79,10 +79,10 @@ class Recipe:
         return {name: self.expand(value, root) for name, value in self.variant.manifest.env.items()}
 
     def make_variables(self, root: Path) -> dict[str, str]:
-        variables = {name: spell_value(value) for name, value in self.values.items()}
+        variables = {name: format_value(value) for name, value in self.values.items()}
         for name, value in self.variant.manifest.make.items():
             if isinstance(value, Mapping) and self.arch not in value:
                 raise InputError(f"variant.toml: key 'make': {name} has no value for {self.arch}: add one")
             chosen = value[self.arch] if isinstance(value, Mapping) else value
-            variables[name] = self.expand(spell_value(chosen), root)
+            variables[name] = self.expand(format_value(chosen), root)
         return variables

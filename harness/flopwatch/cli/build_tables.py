@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from flopwatch.build.dynamic_lds import short_name
 from flopwatch.cli.output import print_table, say
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Build, KernelResources
-from flopwatch.core.shapes import spell_shape
 
 _NUMBERS = ("VGPRs", "AGPRs", "SGPRs", "spills", "scratch", "LDS", "waves/SIMD")
 
 
 def _label(build: Build) -> str:
-    return f"{build.variant} {spell_shape(build.shape)}" if build.shape else build.variant
+    return f"{build.variant} {format_shape(build.shape)}" if build.shape else build.variant
 
 
 def _cells(kernel: KernelResources) -> list[object]:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flopwatch.cli.output import warn
 from flopwatch.core import runfile
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.paths import make_state_dir, state_dir
 

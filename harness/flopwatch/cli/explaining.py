@@ -1,16 +1,17 @@
 """How an explanation looks in a terminal."""
 
-from flopwatch.analysis.counters.catalogue import spell_metric
+from flopwatch.analysis.counters.catalogue import format_metric
 from flopwatch.cli.output import print_table, say
-from flopwatch.cli.tables import figure
-from flopwatch.core.explanation import Explanation
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_number, format_shape
+from flopwatch.schemas.explanation import Explanation
 
 
 def print_explanation(explanation: Explanation) -> None:
     result = explanation.result
     at = f" at {result.commit[:10]}{', dirty' * result.dirty}" if result.commit else ""
-    say(f"{result.variant} {spell_shape(result.shape)}, {result.origin} on {result.device}{at} ({result.id})")
+    say(
+        f"{result.variant} {format_shape(result.shape)}, {result.origin} on {result.device}{at} ({result.id})"
+    )
     say(explanation.summary)
     for place, limit in enumerate(explanation.limits, start=1):
         say(f"\n{place}. {limit.title}: about {limit.share:.0%} of the time")
@@ -19,20 +20,20 @@ def print_explanation(explanation: Explanation) -> None:
         say(f"   {limit.remedy}" + (f" See kernels/{result.backend}/{limit.rung}." if limit.rung else ""))
     if roofline := explanation.roofline:
         say(
-            f"\nRoofline: peak {figure(roofline.peak_tflops)} TFLOP/s "
+            f"\nRoofline: peak {format_number(roofline.peak_tflops)} TFLOP/s "
             f"from {roofline.ridge_flops_per_byte:.0f} FLOP/B"
         )
         for point in roofline.points:
             basis = "counted" if point.bytes_from == "counters" else "the least possible"
             say(
-                f"   {point.name}: {figure(point.flops_per_byte, 3)} FLOP/B (bytes {basis}), "
+                f"   {point.name}: {format_number(point.flops_per_byte, 3)} FLOP/B (bytes {basis}), "
                 f"{point.share_of_roof:.0%} of the {point.side} roof"
             )
     rows = [
         [
             row.label,
-            spell_metric(row.name, row.value),
-            spell_metric(row.name, row.baseline_value),
+            format_metric(row.name, row.value),
+            format_metric(row.name, row.baseline_value),
             row.reading,
         ]
         for row in explanation.metrics

@@ -2,7 +2,7 @@
 
 from flopwatch.cli.database import connect
 from flopwatch.cli.remote import connect_to
-from flopwatch.findings.model import Explained
+from flopwatch.schemas.findings import Explained
 
 
 def fetch_finding(name: str, server: str | None, db: str | None) -> Explained:

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from flopwatch.analysis.wording import spell_difference
-from flopwatch.cli.output import print_table, say, warn
-from flopwatch.core.shapes import spell_shape
-from flopwatch.findings.model import Difference, Explained, Outcome, Summary, Trial
-from flopwatch.findings.text import (
+from flopwatch.analysis.wording import (
+    format_cause,
+    format_change,
+    format_course,
+    format_difference,
+    format_timing,
+    format_trial,
     in_reading_order,
-    short,
-    spell_cause,
-    spell_change,
-    spell_course,
-    spell_timing,
-    spell_trial,
 )
+from flopwatch.cli.output import print_table, say
+from flopwatch.core.console import warn
+from flopwatch.core.formatting import format_shape, short_sha
+from flopwatch.schemas.findings import Difference, Explained, Outcome, Summary, Trial
 
 _MOST_SERIES = 30
 
 
 def show_trial(trial: Trial) -> None:
-    warn(f"{trial.variant} at {short(trial.commit)} is {trial.answer}: {spell_trial(trial)}")
+    warn(f"{trial.variant} at {short_sha(trial.commit)} is {trial.answer}: {format_trial(trial)}")
 
 
 def print_findings(findings: Sequence[Summary]) -> None:
@@ -33,7 +33,7 @@ def print_findings(findings: Sequence[Summary]) -> None:
                 each.kind,
                 each.project,
                 each.protocol or each.origin,
-                spell_cause(each),
+                format_cause(each),
                 each.headline,
             ]
             for each in findings
@@ -45,14 +45,14 @@ def _print_differences(title: str, differences: Sequence[Difference]) -> None:
     if differences:
         say(f"\n{title}")
         for difference in differences:
-            say(f"  {spell_difference(difference)}")
+            say(f"  {format_difference(difference)}")
 
 
 def _print_verdict(outcome: Outcome) -> None:
     say(f"Measured again: {outcome.message}")
-    if outcome.probe and (timing := spell_timing(outcome)):
-        where = f"{outcome.probe.variant} at {spell_shape(outcome.probe.shape)}"
-        say(f"  {where}, {short(outcome.bad)} against {short(outcome.good)}: {timing}")
+    if outcome.probe and (timing := format_timing(outcome)):
+        where = f"{outcome.probe.variant} at {format_shape(outcome.probe.shape)}"
+        say(f"  {where}, {short_sha(outcome.bad)} against {short_sha(outcome.good)}: {timing}")
 
 
 def print_outcome(outcome: Outcome) -> None:
@@ -64,10 +64,13 @@ def print_outcome(outcome: Outcome) -> None:
 
 def print_finding(finding: Explained) -> None:
     say(finding.headline)
-    say(f"Finding {finding.id}, {finding.state}: {spell_cause(finding)}")
+    say(f"Finding {finding.id}, {finding.state}: {format_cause(finding)}")
     say(f"Timing protocol: {finding.protocol}" if finding.protocol else f"The results are {finding.origin}.")
     for commit in finding.commits:
-        say(f"  {short(commit.sha)} {commit.subject or ''}{f' ({commit.author})' if commit.author else ''}")
+        say(
+        author = f" ({commit.author})" if commit.author else ""
+        say(f"  {short_sha(commit.sha)} {commit.subject or ''}{author}")
+        )
     if finding.outcome:
         _print_verdict(finding.outcome)
     say()
@@ -76,10 +79,10 @@ def print_finding(finding: Explained) -> None:
         (
             [
                 change.variant,
-                spell_shape(change.shape),
-                spell_change(change),
+                format_shape(change.shape),
+                format_change(change),
                 change.bad.result,
-                spell_course(change),
+                format_course(change),
             ]
             for change in in_reading_order(finding.changes[:_MOST_SERIES])
         ),

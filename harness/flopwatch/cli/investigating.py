@@ -3,18 +3,18 @@
 import time
 from functools import partial
 
+from flopwatch.analysis.wording import format_cause
 from flopwatch.cli.database import connect
 from flopwatch.cli.finding_text import show_trial
-from flopwatch.cli.output import warn
 from flopwatch.cli.recording import recording
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
 from flopwatch.findings import triage
 from flopwatch.findings.announce import announce, held
 from flopwatch.findings.investigate import investigate
-from flopwatch.findings.model import Finding, Outcome, Request
-from flopwatch.findings.text import spell_cause
 from flopwatch.measure.executor import Executor
+from flopwatch.schemas.findings import Finding, Outcome, Request
 
 
 def pursue(
@@ -50,7 +50,7 @@ def confirm(project: Project, executor: Executor, db: str | None, budget_s: floa
         except InputError as error:
             warn(f"finding {finding.id} cannot be confirmed: {error.message}")
             continue
-        warn(f"finding {finding.id} is {finding.state}: {spell_cause(finding)}")
+        warn(f"finding {finding.id} is {finding.state}: {format_cause(finding)}")
         done.append(finding)
     if waiting:
         warn(f"the time for confirming ran out; still waiting: {', '.join(f.id for f in waiting)}")

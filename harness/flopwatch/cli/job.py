@@ -11,11 +11,11 @@ from flopwatch.core.errors import FlopwatchError, InputError
 from flopwatch.core.project import Project
 from flopwatch.findings.investigate import investigate
 from flopwatch.fleet.checkout import check_out
-from flopwatch.fleet.model import LONGEST_MESSAGE, Report, Sweep
 from flopwatch.fleet.perform import ANSWER, ORDER, Order, die_with
 from flopwatch.fleet.runner import failure
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
+from flopwatch.schemas.fleet import LONGEST_MESSAGE, Report, Sweep
 from flopwatch.variants.discovery import discover
 
 

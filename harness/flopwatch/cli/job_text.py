@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from flopwatch.cli.output import print_table
-from flopwatch.fleet.model import Job, Schedule
+from flopwatch.schemas.fleet import Job, Schedule
 
 
 def print_jobs(jobs: Sequence[Job]) -> None:

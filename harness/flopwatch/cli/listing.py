@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.core.formatting import format_duration, format_number
 from flopwatch.core.git import Repository
-from flopwatch.core.result_view import ResultView, spell_duration, spell_number
+from flopwatch.core.result_view import ResultView
 
 ProjectOption = Annotated[
     str | None, typer.Option("--project", metavar="NAME", help="Needed if the database holds several.")
@@ -22,11 +23,11 @@ SPEED_COLUMNS = ("speed", "baseline", "ratio", "95% interval")
 
 
 def speed_cells(result: ResultView) -> list[str | None]:
-    speed = f"{spell_number(result.rate)} {result.unit}" if result.rate else spell_duration(result.time_s)
+    speed = f"{format_number(result.rate)} {result.unit}" if result.rate else format_duration(result.time_s)
     bounded = result.ratio_low is not None and result.ratio_high is not None
     return [
         speed if result.status == "ok" else result.status,
-        spell_number(result.baseline_rate),
+        format_number(result.baseline_rate),
         None if result.ratio is None else f"{result.ratio:.3f}",
         f"{result.ratio_low:.3f} to {result.ratio_high:.3f}" if bounded else None,
     ]

@@ -14,7 +14,8 @@ import typer
 
 from flopwatch import __version__
 from flopwatch.cli import commands
-from flopwatch.cli.output import emit_json, warn
+from flopwatch.cli.output import emit_json
+from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
 
 _EXTRAS = {

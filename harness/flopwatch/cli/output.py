@@ -1,17 +1,11 @@
-"""Standard output holds the answer alone; progress and warnings go to standard error."""
+"""A command's answer, on standard output: text, tables or JSON."""
 
 import json
-import re
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def plain(text: str) -> str:
-    """Users' text, with nothing in it that a terminal would obey."""
-    return _CONTROL.sub("?", text)
+from flopwatch.core.console import plain
 
 
 def emit_json(document: object) -> None:
@@ -23,10 +17,6 @@ def emit_json(document: object) -> None:
 
 def say(text: str = "") -> None:
     print(plain(text), flush=True)
-
-
-def warn(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
 
 
 def print_table(

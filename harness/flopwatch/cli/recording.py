@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from flopwatch.cli.database import connect, mark_pending
-from flopwatch.cli.output import warn
-from flopwatch.cli.tables import figure, spell_rate
+from flopwatch.cli.tables import format_rate
+from flopwatch.core.console import warn
+from flopwatch.core.formatting import format_number, format_shape
 from flopwatch.core.records import Build, Record, Result, Run
 from flopwatch.core.result_view import view_result
-from flopwatch.core.shapes import spell_shape
 from flopwatch.measure.recorder import Recorder
 
 
@@ -22,10 +22,10 @@ class _Progress:
         elif isinstance(record, Result) and self._total is not None:
             self._done += 1
             view = view_result(self._run, record)
-            outcome = spell_rate(view) or record.status
+            outcome = format_rate(view) or record.status
             if view.ratio:
-                outcome += f", {figure(view.ratio)} of {view.baseline}"
-            warn(f"[{self._done}/{self._total}] {record.variant} {spell_shape(record.shape)}: {outcome}")
+                outcome += f", {format_number(view.ratio)} of {view.baseline}"
+            warn(f"[{self._done}/{self._total}] {record.variant} {format_shape(record.shape)}: {outcome}")
 
 
 @contextmanager

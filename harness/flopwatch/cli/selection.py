@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flopwatch.backends import all_backends, get_backend
 from flopwatch.backends.base import Backend
-from flopwatch.cli.output import warn
+from flopwatch.core.console import warn
 from flopwatch.core.project import Project
 from flopwatch.variants.discovery import Catalogue, discover
 

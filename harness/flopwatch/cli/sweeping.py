@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from flopwatch.build import build_all
-from flopwatch.cli.output import warn
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import report_problems
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
 from flopwatch.core.records import Profile
 from flopwatch.core.result_view import ResultView, view_result
-from flopwatch.findings.model import Finding
 from flopwatch.findings.revisions import each_commit
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.multi_gpu import on_each, share_out
@@ -23,6 +22,7 @@ from flopwatch.measure.plan import Case, Wanted, choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, new_run
 from flopwatch.measure.sweep import sweep
+from flopwatch.schemas.findings import Finding
 from flopwatch.variants.discovery import Catalogue, discover
 
 
@@ -82,7 +82,7 @@ class Sweeper:
         if self.store and not self.run_files:
             catch_up(self.db)
             # Needed at the end, and free now, while the worker is still importing torch.
-            importlib.import_module("flopwatch.analysis.ledger")
+            importlib.import_module("flopwatch.analysis.findings")
         shares = share_out(wanted, [executor.device.name for executor in self.executors])
         busy = [(executor, share) for executor, share in zip(self.executors, shares, strict=True) if share]
         if len(busy) > 1:

@@ -1,12 +1,11 @@
 """How results look in a terminal."""
 
-import math
 from collections.abc import Sequence
 
 from flopwatch.cli.output import print_table, say
+from flopwatch.core.formatting import format_number, format_shape
 from flopwatch.core.records import FAILURES
 from flopwatch.core.result_view import ResultView
-from flopwatch.core.shapes import spell_shape
 
 FLAG_NOTES = {
     "blocking_launch": "the launch synchronises: that slows every caller, though not this timing",
@@ -16,16 +15,9 @@ FLAG_NOTES = {
 }
 
 
-def figure(value: float | None, digits: int = 4) -> str | None:
-    """To so many significant digits, never with an exponent."""
-    if not value:
-        return None if value is None else "0"
-    return f"{value:.{max(0, digits - 1 - max(-3, math.floor(math.log10(abs(value)))))}f}"
-
-
-def spell_rate(view: ResultView) -> str | None:
+def format_rate(view: ResultView) -> str | None:
     rate = view.gbps if view.unit == "GB/s" else view.tflops
-    return f"{figure(rate)} {view.unit}" if rate else None
+    return f"{format_number(rate)} {view.unit}" if rate else None
 
 
 def print_results(views: Sequence[ResultView]) -> None:
@@ -47,11 +39,11 @@ def print_results(views: Sequence[ResultView]) -> None:
             [
                 view.variant,
                 view.dtype,
-                spell_shape(view.shape),
+                format_shape(view.shape),
                 view.status,
-                figure(view.gbps if unit == "GB/s" else view.tflops),
+                format_number(view.gbps if unit == "GB/s" else view.tflops),
                 view.baseline,
-                figure(view.baseline_gbps if unit == "GB/s" else view.baseline_tflops),
+                format_number(view.baseline_gbps if unit == "GB/s" else view.baseline_tflops),
                 view.ratio and f"{view.ratio:.4f}",
                 view.ratio_low and f"{view.ratio_low:.4f} to {view.ratio_high:.4f}",
                 view.peak_share and f"{view.peak_share:.1%}",
@@ -64,7 +56,7 @@ def print_results(views: Sequence[ResultView]) -> None:
     for view in views:
         for note in [view.reason, *(FLAG_NOTES.get(flag) for flag in view.flags)]:
             if note:
-                notes.setdefault((view.variant, note), []).append(spell_shape(view.shape))
+                notes.setdefault((view.variant, note), []).append(format_shape(view.shape))
     if notes:
         say()
     for (variant, note), shapes in notes.items():

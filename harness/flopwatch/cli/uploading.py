@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flopwatch.analysis.wording import format_cause
 from flopwatch.cli.finding_text import show_trial
-from flopwatch.cli.output import warn
 from flopwatch.cli.remote import connect_to
 from flopwatch.client import Unreachable
 from flopwatch.core.access import TOKEN_VARIABLE
-from flopwatch.core.errors import FlopwatchError, InputError
-from flopwatch.findings.model import Finding, Outcome, Request
-from flopwatch.findings.text import spell_cause
+from flopwatch.core.console import warn
+from flopwatch.core.errors import FlopwatchError, Forbidden, InputError
+from flopwatch.core.limits import HOLD_S
 from flopwatch.fleet import calls, outbox
-from flopwatch.fleet.limits import HOLD_S
-from flopwatch.fleet.model import Uploaded
+from flopwatch.schemas.findings import Finding, Outcome, Request
+from flopwatch.schemas.fleet import Uploaded
 
 if TYPE_CHECKING:
     from flopwatch.core.project import Project
@@ -38,14 +38,13 @@ def check_server(server: str) -> None:
         try:
             caller = calls.caller(client)
         except FlopwatchError as error:
-            if not calls.is_passing(error):
+            if not calls.is_transient(error):
                 raise
             warn(f"the results will wait here if the server stays away: {error.message}")
             return
     if "upload" not in caller.scopes:
-        raise InputError(
+        raise Forbidden(
             f"the token '{caller.name}' lacks the upload scope: set {TOKEN_VARIABLE} to one that has it",
-            code="forbidden",
         )
 
 
@@ -116,13 +115,13 @@ def confirm(project: "Project", executor: "Executor", server: str, budget_s: flo
                 except InputError as error:
                     warn(f"finding {request.finding} cannot be confirmed: {error.message}")
                     continue
-                warn(f"finding {finding.id} is {finding.state}: {spell_cause(finding)}")
+                warn(f"finding {finding.id} is {finding.state}: {format_cause(finding)}")
                 done.append(finding)
             else:
                 warn("the time for confirming ran out; the next run goes on")
             calls.suspicions(client, project.name, executor.device.name, 0)
         except FlopwatchError as error:
-            if not calls.is_passing(error):
+            if not calls.is_transient(error):
                 raise
             warn(f"confirming is left to the next run: {error.message}")
     return done

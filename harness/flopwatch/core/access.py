@@ -1,46 +1,17 @@
-"""Scopes, and where a command finds its token."""
+"""Where a command finds its token, and which hosts are loopback."""
 
 import ipaddress
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
-from typing import Literal, get_args
 from urllib.parse import urlsplit
-
-from pydantic import Field
 
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.paths import cache_dir
-from flopwatch.schemas import Document
 
-Scope = Literal["read", "upload", "triage", "admin"]
-SCOPES: tuple[Scope, ...] = get_args(Scope)
 TOKEN_VARIABLE = "FLOPWATCH_TOKEN"
 LOCAL_TOKEN_VARIABLE = "FLOPWATCH_LOCAL_TOKEN"
-
-
-class Caller(Document):
-    """Whose token a request carried."""
-
-    name: str
-    scopes: list[Scope] = Field(description="with those that they imply")
-
-
-class TokenView(Document):
-    id: str
-    name: str
-    scopes: list[Scope]
-    created_at: datetime
-    expires_at: datetime | None
-    revoked_at: datetime | None
-
-
-def implied(scopes: Collection[Scope]) -> list[Scope]:
-    """`admin` is every scope, and whoever triages must see what."""
-    granted = set(SCOPES if "admin" in scopes else scopes) | ({"read"} if "triage" in scopes else set())
-    return [scope for scope in SCOPES if scope in granted]
 
 
 def is_loopback(host: str | None) -> bool:

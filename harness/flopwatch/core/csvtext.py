@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 
 # A spreadsheet takes a cell that starts with one of these for a formula, in full width too.
 _FORMULA = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
@@ -30,7 +30,7 @@ def _flat(row: Mapping[str, Any], prefix: str = "") -> dict[str, object]:
     cells: dict[str, object] = {}
     for name, value in row.items():
         if name == "shape" and isinstance(value, dict):
-            value = spell_shape(value)
+            value = format_shape(value)
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{name}.")
         else:

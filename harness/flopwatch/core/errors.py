@@ -9,6 +9,7 @@ class FlopwatchError(Exception):
 
     code = "error"
     exit_status = 3
+    http_status = 503
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
         super().__init__(message)
@@ -22,6 +23,7 @@ class InputError(FlopwatchError):
 
     code = "bad_input"
     exit_status = 2
+    http_status = 400
 
 
 class EnvironmentFailure(FlopwatchError):
@@ -29,6 +31,28 @@ class EnvironmentFailure(FlopwatchError):
 
     code = "environment"
     exit_status = 3
+
+
+class NotFound(InputError):
+    code = "not_found"
+    http_status = 404
+
+
+class Conflict(InputError):
+    """The request does not fit the present state, as when a lease has been lost."""
+
+    code = "conflict"
+    http_status = 409
+
+
+class Forbidden(InputError):
+    code = "forbidden"
+    http_status = 403
+
+
+class TooLarge(InputError):
+    code = "too_large"
+    http_status = 413
 
 
 def first_line(error: BaseException) -> str:

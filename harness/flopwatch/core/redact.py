@@ -28,7 +28,7 @@ def redact(text: str) -> str:
     return _URL_USER.sub(f"{HIDDEN}@", text)
 
 
-def spell_command(arguments: Sequence[str]) -> str:
+def format_command(arguments: Sequence[str]) -> str:
     """A flopwatch command line, without the options that can hold a secret."""
     kept = [
         argument

@@ -102,19 +102,3 @@ def build_figures(kernels: Sequence[Mapping[str, Any]]) -> dict[str, float]:
         for name, count in kernel.get("instructions", {}).items():
             figures[f"instructions.{name}"] = figures.get(f"instructions.{name}", 0) + count
     return figures
-
-
-def spell_number(value: float | None) -> str | None:
-    """Four significant digits, or a whole number in full."""
-    if value is None:
-        return None
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def spell_duration(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
-    scale, unit = next(
-        (pair for pair in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if seconds * pair[0] >= 1), (1e9, "ns")
-    )
-    return f"{seconds * scale:.4g} {unit}"

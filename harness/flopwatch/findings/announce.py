@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 # `held` is on the path of every sweep, so the rest is imported when there is something to post.
 if TYPE_CHECKING:
-    from flopwatch.findings.model import Finding
+    from flopwatch.schemas.findings import Finding
     from flopwatch.store import Store
 
 URL_VARIABLE = "FLOPWATCH_WEBHOOK_URL"
@@ -35,11 +35,11 @@ def held() -> Iterator[None]:
 
 
 def message(finding: Finding) -> dict[str, object]:
-    from flopwatch.findings.text import spell_cause
+    from flopwatch.analysis.wording import format_cause
 
     lines = [
         f"{finding.project}: {finding.headline} ({finding.protocol or finding.origin})",
-        f"{finding.state.capitalize()}; {spell_cause(finding)}. See: flopwatch findings show {finding.id}",
+        f"{finding.state.capitalize()}; {format_cause(finding)}. See: flopwatch findings show {finding.id}",
     ]
     # Slack reads these three as links and mentions, even with its markup off.
     text = "\n".join(lines).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -79,7 +79,7 @@ def announce(store: Store) -> None:
     if not url or _held.get():
         return
 
-    from flopwatch.findings.model import ACTIVE
+    from flopwatch.schemas.findings import ACTIVE
     from flopwatch.store.findings import load
     from flopwatch.store.tables.findings import findings
 

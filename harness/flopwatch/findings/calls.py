@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from flopwatch.analysis.gate import Report
 from flopwatch.client import ApiError, Client, Param, path
 from flopwatch.core.errors import EnvironmentFailure
-from flopwatch.findings.model import Explained, Listed, State
 from flopwatch.schemas import StoredResult
+from flopwatch.schemas.findings import Explained, Listed, State
+from flopwatch.schemas.gate import Report
 
 
 def findings(client: Client, states: Sequence[State] = (), **params: Param) -> Iterator[Listed]:

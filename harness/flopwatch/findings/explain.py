@@ -7,13 +7,13 @@ from sqlalchemy import Connection, select
 from flopwatch.analysis.differences import counter_differences, differences
 from flopwatch.analysis.wording import environment_of
 from flopwatch.core.result_view import build_figures
-from flopwatch.findings.model import SETTINGS, Explained, Finding, Mark
 from flopwatch.schemas import CommitView
+from flopwatch.schemas.findings import SETTINGS, Explained, Finding, Mark
 from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.detail import load_profiles
 from flopwatch.store.tables.history import commits, projects
 from flopwatch.store.tables.results import builds, results
-from flopwatch.store.touched import positions_of
+from flopwatch.store.unreviewed import positions_of
 
 _MOST_COMMITS = 50
 

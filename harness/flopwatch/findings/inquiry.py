@@ -7,10 +7,9 @@ from typing import Any, cast
 from flopwatch.analysis.bisection import Answer, Narrowed, bears_out, bisect, side_of
 from flopwatch.analysis.differences import differences
 from flopwatch.analysis.estimate import Estimate
-from flopwatch.analysis.wording import spell_speedup
-from flopwatch.findings.model import BREAKAGES, SPEEDS, Kind, Outcome, Probe, Trial
-from flopwatch.findings.text import short
+from flopwatch.core.formatting import format_speedup, short_sha
 from flopwatch.findings.workshop import IDENTICAL, Failure, Workshop
+from flopwatch.schemas.findings import BREAKAGES, SPEEDS, Kind, Outcome, Probe, Trial
 
 _MOST_OF_IT = 0.75
 
@@ -60,7 +59,7 @@ class Inquiry:
         if isinstance(timed, Estimate) and not is_sure(timed):
             timed = self._workshop.time(old, new, probe, longer=True)
         if isinstance(timed, Failure):
-            why = f"{timed.status} at {short(timed.commit)}: {timed.reason}"
+            why = f"{timed.status} at {short_sha(timed.commit)}: {timed.reason}"
             self._note(new, old, probe, "skipped", why)
             return None
         self._timed[old, new, probe.variant] = timed
@@ -139,7 +138,7 @@ class Inquiry:
                 return outcome
             if verdict is False:
                 cleared.append(probe.variant)
-        probe, ends = probes[0], f"{short(good)} and {short(bad)}"
+        probe, ends = probes[0], f"{short_sha(good)} and {short_sha(bad)}"
         figures = _figures(self._timed.get((good, bad, probe.variant)))
         if len(cleared) < len(probes):
             last = next(trial for trial in reversed(self._trials) if trial.variant not in cleared)
@@ -172,13 +171,15 @@ class Inquiry:
             found, message = ends, "it is real, and no one commit makes most of it"
         elif found.between:
             why = "the others cannot be tested" if found.finished else "the time ran out"
-            message = f"it came with one of {len(found.between) + 1} commits up to {short(found.bad)}: {why}"
+            message = (
+                f"it came with one of {len(found.between) + 1} commits up to {short_sha(found.bad)}: {why}"
+            )
         else:
-            message = f"it came with {short(found.bad)}"
+            message = f"it came with {short_sha(found.bad)}"
         good, bad = found.good, found.bad
         timed = self._timed.get((good, bad, probe.variant))
         if whole and timed and math.log(timed.value) / math.log(whole.value) < _MOST_OF_IT:
-            message += f"; over the whole range it is {spell_speedup(whole.value)}"
+            message += f"; over the whole range it is {format_speedup(whole.value)}"
         unexplained = [
             each.variant
             for each in others

@@ -9,13 +9,13 @@ from functools import partial
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
 from flopwatch.findings.inquiry import Inquiry
-from flopwatch.findings.model import Outcome, Request, Trial
 from flopwatch.findings.revisions import line_between, merged_line, source_diff
 from flopwatch.findings.workshop import Record, Workshop
 from flopwatch.measure.comparison import Margins
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
+from flopwatch.schemas.findings import Outcome, Request, Trial
 
 
 def investigate(

@@ -3,10 +3,8 @@
 import re
 from collections import Counter
 
-from flopwatch.analysis.gate import Report, Row
-from flopwatch.analysis.wording import spell_speedup, spell_value
-from flopwatch.core.shapes import spell_shape
-from flopwatch.findings.text import short
+from flopwatch.core.formatting import format_number, format_shape, format_speedup, short_sha
+from flopwatch.schemas.gate import Report, Row
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST = 60_000
@@ -26,7 +24,7 @@ def code(text: str, most: int = 160) -> str:
 def _change(row: Row) -> str:
     if row.verdict not in ("slower", "faster", "unsure") or not row.speedup:
         return _WORDS.get(row.verdict, row.verdict)
-    words = "unsure: " * (row.verdict == "unsure") + spell_speedup(row.speedup) + ", and spills" * row.spills
+    words = "unsure: " * (row.verdict == "unsure") + format_speedup(row.speedup) + ", and spills" * row.spills
     if row.speedup_low and row.speedup_high:
         words += f" ({row.speedup_low - 1:+.1%} to {row.speedup_high - 1:+.1%})"
     return words
@@ -34,10 +32,10 @@ def _change(row: Row) -> str:
 
 def _line(row: Row, with_protocol: bool) -> str:
     rates = [
-        f"{spell_value(rate)} {code(row.unit)}" if rate else "" for rate in (row.base_rate, row.head_rate)
+        f"{format_number(rate)} {code(row.unit)}" if rate else "" for rate in (row.base_rate, row.head_rate)
     ]
     device = f"{row.device or ''} {(row.protocol or '') * with_protocol}"
-    names = (row.variant, device, f"{row.dtype or ''} {spell_shape(row.shape)}")
+    names = (row.variant, device, f"{row.dtype or ''} {format_shape(row.shape)}")
     change = f"**{_change(row)}**" if row.trips else _change(row)
     return f"| {' | '.join(['❌' * row.trips, *map(code, names), *rates, change, code(row.note or '')])} |"
 
@@ -50,12 +48,12 @@ def render(report: Report) -> str:
         "### flopwatch: "
         + ("the gate passes" if report.passed else f"{tripped} of {len(rows)} results fail the gate"),
         "",
-        f"{code(short(report.head))} against its merge base {code(short(report.base))}: "
+        f"{code(short_sha(report.head))} against its merge base {code(short_sha(report.base))}: "
         f"{', '.join(f'{count} {words}' for words, count in counts.items())}.",
     ]
     if protocols := sorted({row.protocol for row in rows if row.protocol}):
         lines[-1] += f" Timed by {', '.join(map(code, protocols))}."
-    if older := sorted({short(sha) for row in rows if (sha := row.base_commit) and sha != report.base}):
+    if older := sorted({short_sha(sha) for row in rows if (sha := row.base_commit) and sha != report.base}):
         stand_ins = ", ".join(map(code, older[:5]))
         lines += ["", f"Where the merge base has no result, an earlier commit stands in: {stand_ins}."]
     if changed := [row for row in rows if row.verdict not in _QUIET]:

@@ -5,12 +5,12 @@ from typing import cast
 
 from sqlalchemy import Connection, select
 
-from flopwatch.analysis.gate import Row, Verdict
 from flopwatch.analysis.standings import judge
 from flopwatch.core.errors import EnvironmentFailure
+from flopwatch.core.formatting import short_sha
 from flopwatch.core.result_view import build_figures
-from flopwatch.findings.text import short
 from flopwatch.schemas import StoredResult
+from flopwatch.schemas.gate import GateVerdict, Row
 from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.results import load, of_commit
@@ -85,7 +85,7 @@ def _row(
     (old_code, old_spills), (new_code, new_spills) = (built.get(r.build, (None, None)) for r in (base, head))
     row.identical, row.spills = bool(old_code) and old_code == new_code, old_spills == 0 and bool(new_spills)
     outcome, _, change = judge(base, head)
-    verdict = cast(Verdict, outcome)
+    verdict = cast(GateVerdict, outcome)
     if change:
         row.speedup = change.factor()
         if change.margin is not None:
@@ -103,14 +103,14 @@ def compare(connection: Connection, project: str, head: str, ancestors: Sequence
     after = _results(connection, project, head)
     if not after:
         raise NothingMeasured(
-            f"{short(head)} of {project} has no stored results: commit and run `flopwatch run`, since a "
+            f"{short_sha(head)} of {project} has no stored results: commit and run `flopwatch run`, since a "
             "dirty tree does not count. Give both commands the same --db or --server"
         )
     before = _references(connection, project, after, ancestors)
     if not before:
         raise NothingMeasured(
-            f"the merge base {short(ancestors[0])} has no results on this device and protocol, nor have the "
-            f"commits before it: run `flopwatch run --commits {short(ancestors[0])}`"
+            f"the merge base {short_sha(ancestors[0])} has no results on this device and protocol, nor have "
+            f"the commits before it: run `flopwatch run --commits {short_sha(ancestors[0])}`"
         )
     declared: dict[tuple[str | None, ...], set[str]] = {}
     for result in {result.run: result for result in after.values()}.values():

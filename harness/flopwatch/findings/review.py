@@ -11,10 +11,10 @@ from flopwatch.store import Store
 from flopwatch.store.tables.findings import findings, reviews
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import results
-from flopwatch.store.touched import Touched, positions_of, touched
+from flopwatch.store.unreviewed import Touched, positions_of, touched
 
 if TYPE_CHECKING:
-    from flopwatch.findings.model import Finding
+    from flopwatch.schemas.findings import Finding
 
 
 def review(store: Store, series: Collection[str] = ()) -> "list[Finding]":
@@ -42,10 +42,10 @@ def review(store: Store, series: Collection[str] = ()) -> "list[Finding]":
 
 
 def _review_batch(connection: Connection, batch: Touched) -> "list[Finding]":
-    from flopwatch.analysis import ledger
-    from flopwatch.findings.model import ACTIVE
+    from flopwatch.analysis import findings as ledger
+    from flopwatch.schemas.findings import ACTIVE
     from flopwatch.store import findings as stored
-    from flopwatch.store.tracks import load_tracks, shapes_of
+    from flopwatch.store.histories import load_tracks, shapes_of
 
     scope, tracks = batch.scope, load_tracks(connection, batch)
     start = min((track.points[0].position for track in tracks if track.points), default=0)

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 
 from flopwatch.core.errors import InputError
+from flopwatch.core.formatting import short_sha
 from flopwatch.core.git import Repository
 from flopwatch.core.project import Project
-from flopwatch.findings.text import short
 
 _LONGEST_DIFF = 40_000
 _UNSHALLOW = "this clone is shallow: run git fetch --unshallow, or check out with fetch-depth: 0"
@@ -26,7 +26,9 @@ def line_between(repository: Repository, good: str, bad: str) -> list[str]:
     parents = {sha: rest for sha, *rest in map(str.split, listing.splitlines())}
     if bad not in parents:
         fix = _UNSHALLOW if repository.shallow() else "name the older commit first; was the branch rewritten?"
-        raise InputError(f"{short(bad)} does not come after {short(good)}: {fix}", code="not_an_ancestor")
+        raise InputError(
+            f"{short_sha(bad)} does not come after {short_sha(good)}: {fix}", code="not_an_ancestor"
+        )
     line = [bad]
     while line[-1] != good:
         line.append(next(parent for parent in parents[line[-1]] if parent == good or parent in parents))
@@ -46,7 +48,9 @@ def merge_base(repository: Repository, base: str, head: str) -> str:
     found = repository.resolve(f"{head}^") if fork == head else fork
     if found is None:
         fix = _UNSHALLOW if repository.shallow() else "name what to compare it with by --base"
-        raise InputError(f"{short(head)} has no merge base with {short(base)}: {fix}", code="no_merge_base")
+        raise InputError(
+            f"{short_sha(head)} has no merge base with {short_sha(base)}: {fix}", code="no_merge_base"
+        )
     return found
 
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
-from flopwatch.analysis import ledger
+from flopwatch.analysis import findings as ledger
 from flopwatch.analysis.scope import Scope
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Retraction
-from flopwatch.findings.model import (
+from flopwatch.findings.review import review
+from flopwatch.schemas.findings import (
     ACTIVE,
     BREAKAGES,
     SETTINGS,
@@ -22,13 +23,12 @@ from flopwatch.findings.model import (
     Request,
     State,
 )
-from flopwatch.findings.review import review
 from flopwatch.store import Store
 from flopwatch.store.findings import get_finding, load, save
+from flopwatch.store.histories import shapes_of
 from flopwatch.store.queries.results import result_seq
 from flopwatch.store.tables.findings import findings
 from flopwatch.store.tables.results import results
-from flopwatch.store.tracks import shapes_of
 
 _MOST_PROBES = 20
 

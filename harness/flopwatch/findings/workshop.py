@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 from flopwatch.analysis.estimate import Estimate
 from flopwatch.build import Artifact, build_all
+from flopwatch.core.formatting import short_sha
 from flopwatch.core.project import Project
 from flopwatch.core.records import Purpose, Run
 from flopwatch.core.result_view import build_figures
-from flopwatch.findings.model import Probe
-from flopwatch.findings.text import short
 from flopwatch.measure.comparison import Pairing, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, new_run
 from flopwatch.measure.sweep import sweep
+from flopwatch.schemas.findings import Probe
 from flopwatch.variants.discovery import Catalogue, discover
 
 Record = Callable[[Run], AbstractContextManager[Recorder]]
@@ -132,7 +132,7 @@ class Workshop:
         protocol = self.protocol
         if longer:
             protocol = replace(protocol, budget_s=4 * protocol.budget_s if protocol.budget_s else _LONGER_S)
-        pairing = Pairing(variants[0], variants[1], probe.shape, f"{short(old)}:{probe.variant}")
+        pairing = Pairing(variants[0], variants[1], probe.shape, f"{short_sha(old)}:{probe.variant}")
         with self._recording(new) as recorder:
             (outcome,) = compare_pairs(self.executor, [pairing], protocol, recorder, time_identical=True)
         if outcome.ratio and outcome.ratio_low and outcome.ratio_high:

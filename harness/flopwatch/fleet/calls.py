@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from flopwatch.client import ApiError, Client, Param, Unreachable, path
-from flopwatch.core.access import Caller
 from flopwatch.core.errors import FlopwatchError
-from flopwatch.findings.model import Finding, Outcome, Request
-from flopwatch.fleet import model
+from flopwatch.schemas import fleet as model
+from flopwatch.schemas.access import Caller
+from flopwatch.schemas.findings import Finding, Outcome, Request
 
 _GZIP = {"Content-Type": "application/gzip"}
 # Storing and analysing a large upload takes longer than any other request.
 _UPLOAD_TIMEOUT_S = 600
 
 
-def is_passing(error: FlopwatchError) -> bool:
+def is_transient(error: FlopwatchError) -> bool:
     """Whether the same request may well succeed later: the server, its proxy or its database is away."""
     if isinstance(error, ApiError):
         return error.status in (408, 429) or error.status >= 500

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from flopwatch.core.tomlfile import read_toml, validate
-from flopwatch.fleet.model import Name
+from flopwatch.schemas.fleet import Name
 
 
 class RunnerConfig(BaseModel):

@@ -9,20 +9,14 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from flopwatch.core import runfile
-from flopwatch.core.errors import InputError
+from flopwatch.core import limits, runfile
+from flopwatch.core.errors import Forbidden, InputError, TooLarge
+from flopwatch.core.limits import MIB
 from flopwatch.core.records import Build, Record, Retraction, Run, SavedFinding
-from flopwatch.fleet import limits
-from flopwatch.fleet.limits import MIB, TooLarge
-from flopwatch.fleet.model import Rejection, Report
+from flopwatch.schemas.fleet import Rejection, Report
 
 _MOST_REJECTIONS = 1000
 _MOST_LINES = 2_000_000
-
-
-class Forbidden(InputError):
-    code = "forbidden"
-    http_status = 403
 
 
 def _lines(body: IO[bytes]) -> Iterator[bytes]:

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
-from flopwatch.core.errors import InputError, suggest
+from flopwatch.core import limits
+from flopwatch.core.errors import Conflict, InputError, NotFound, suggest
 from flopwatch.findings import triage
-from flopwatch.findings.model import Finding
-from flopwatch.fleet import limits
-from flopwatch.fleet.model import UNFINISHED, Confirmation, Job, JobState, RunnerView, Submission, Sweep
 from flopwatch.schemas import Page
-from flopwatch.store.queries.filters import NotFound
+from flopwatch.schemas.findings import Finding
+from flopwatch.schemas.fleet import UNFINISHED, Confirmation, Job, JobState, RunnerView, Submission, Sweep
 from flopwatch.store.queries.paging import Paging, fetch
 from flopwatch.store.tables.fleet import jobs, leases, runners
 
@@ -23,11 +22,6 @@ if TYPE_CHECKING:
 
 FORGOTTEN_AFTER = timedelta(days=7)
 CONFIRMATION_BUDGET_S = 1800.0
-
-
-class Conflict(InputError):
-    code = "conflict"
-    http_status = 409
 
 
 def queue_of(connection: Connection) -> "Queue":

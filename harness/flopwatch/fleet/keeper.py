@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from flopwatch.core.errors import FlopwatchError
+from flopwatch.core.errors import Conflict, FlopwatchError
+from flopwatch.core.limits import HOLD_S
 from flopwatch.findings import triage
 from flopwatch.findings.announce import announce, held
-from flopwatch.findings.model import Finding
 from flopwatch.findings.review import review
 from flopwatch.fleet import jobs, leases, schedules
 from flopwatch.fleet.intake import Upload
-from flopwatch.fleet.limits import HOLD_S
-from flopwatch.fleet.model import UNFINISHED, Job, Rejection, Sweep, Uploaded
+from flopwatch.schemas.findings import Finding
+from flopwatch.schemas.fleet import UNFINISHED, Job, Rejection, Sweep, Uploaded
 from flopwatch.store import Store
 from flopwatch.store.tables import fleet as tables
 
@@ -83,7 +83,7 @@ class Keeper:
                 triage.conclude(self.store, report.outcome)
             if isinstance(job.work, Sweep) and job.work.confirm:
                 # With the queue full they wait for the next sweep.
-                with suppress(jobs.Conflict), self.store.write() as connection:
+                with suppress(Conflict), self.store.write() as connection:
                     jobs.submit_waiting(connection, job)
         finally:
             self.hold(job.project, key, 0)

@@ -11,10 +11,10 @@ from itertools import islice
 from sqlalchemy import Connection, func, insert, select, update
 from sqlalchemy.dialects import postgresql
 
-from flopwatch.core.errors import InputError
+from flopwatch.core.errors import Conflict, InputError
 from flopwatch.fleet import jobs
 from flopwatch.fleet.intake import Upload
-from flopwatch.fleet.model import Confirmation, Job, Offer, Report
+from flopwatch.schemas.fleet import Confirmation, Job, Offer, Report
 from flopwatch.store import Added, Store
 from flopwatch.store.ingest import add_batch
 from flopwatch.store.tables import fleet as tables
@@ -33,8 +33,8 @@ class Terms:
         return self.lease_s / 6
 
 
-def _lost() -> jobs.Conflict:
-    return jobs.Conflict(
+def _lost() -> Conflict:
+    return Conflict(
         "this runner no longer holds the job: it was silent for too long, or the job was cancelled",
         code="lease_lost",
     )

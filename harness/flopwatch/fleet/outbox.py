@@ -11,11 +11,11 @@ from typing import TypeVar
 from flopwatch.client import Client
 from flopwatch.core import runfile
 from flopwatch.core.errors import FlopwatchError
+from flopwatch.core.limits import MIB
 from flopwatch.core.paths import state_dir
 from flopwatch.core.records import Record
 from flopwatch.fleet import calls
-from flopwatch.fleet.limits import MIB
-from flopwatch.fleet.model import Rejection, Uploaded
+from flopwatch.schemas.fleet import Rejection, Uploaded
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ def persist(call: Callable[[], T]) -> T:
         try:
             return call()
         except FlopwatchError as error:
-            if not calls.is_passing(error):
+            if not calls.is_transient(error):
                 raise
         time.sleep(pause_s)
     return call()

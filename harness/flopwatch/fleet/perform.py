@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.core.redact import child_environment, redact
 from flopwatch.fleet.config import RunnerConfig
-from flopwatch.fleet.model import Job, Report
+from flopwatch.schemas.fleet import Job, Report
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 # A runner that was started from a CI job must not take that job's branch or database for its own.

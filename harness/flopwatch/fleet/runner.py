@@ -17,7 +17,7 @@ from flopwatch.core.errors import FlopwatchError, InputError
 from flopwatch.core.records import new_id
 from flopwatch.core.redact import redact
 from flopwatch.fleet import calls
-from flopwatch.fleet.model import LONGEST_MESSAGE, Job, Offer, Report
+from flopwatch.schemas.fleet import LONGEST_MESSAGE, Job, Offer, Report
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class Runner:
             try:
                 return call()
             except FlopwatchError as error:
-                if not calls.is_passing(error):
+                if not calls.is_transient(error):
                     raise
                 if not said:
                     self.say(f"waiting for the server: {error.message}")
@@ -114,7 +114,7 @@ class Runner:
                     try:
                         calls.heartbeat(self.client, key, 2 * self._heartbeat_s)
                     except FlopwatchError as error:
-                        if not calls.is_passing(error):
+                        if not calls.is_transient(error):
                             give_up.set()
 
         threading.Thread(target=keep, daemon=True).start()

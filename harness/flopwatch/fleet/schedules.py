@@ -4,10 +4,9 @@ from datetime import UTC, datetime, time, timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from flopwatch.core.errors import InputError
+from flopwatch.core.errors import InputError, NotFound
 from flopwatch.fleet import jobs
-from flopwatch.fleet.model import Nightly, Schedule
-from flopwatch.store.queries.filters import NotFound
+from flopwatch.schemas.fleet import Nightly, Schedule
 from flopwatch.store.tables.fleet import schedules
 
 

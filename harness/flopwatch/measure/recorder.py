@@ -11,7 +11,7 @@ from flopwatch.build import Artifact, Recipe
 from flopwatch.core.paths import make_state_dir
 from flopwatch.core.project import Project
 from flopwatch.core.records import Build, End, Purpose, Record, Result, Run, Shape, new_id
-from flopwatch.core.redact import spell_command
+from flopwatch.core.redact import format_command
 from flopwatch.core.runfile import RunFileWriter
 from flopwatch.measure.job import Measurement
 from flopwatch.ops.base import Operation, Problem
@@ -24,7 +24,7 @@ def new_run(project: Project, purpose: Purpose, **details: Any) -> Run:
         origin="measured",
         started_at=datetime.now(UTC),
         host=socket.gethostname(),
-        command=spell_command(sys.argv[1:]),
+        command=format_command(sys.argv[1:]),
         **(project.provenance() | details),
     )
 

@@ -20,7 +20,7 @@ from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
-from flopwatch.variants.variant import Choice, spell_choice
+from flopwatch.variants.variant import Choice, format_choice
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ class Tuner:
         def score(case: Case, budget_s: float | None) -> float | None:
             value = self._score(case, budget_s, journal, search)
             if isinstance(value, str):
-                search.dropped[spell_choice(case.recipe.tuning)] = value
+                search.dropped[format_choice(case.recipe.tuning)] = value
                 return None
             return value
 
@@ -131,12 +131,12 @@ class Tuner:
                     if artifact.reason
                     else f"spills {spills(case)} registers"
                 )
-                search.dropped[spell_choice(case.recipe.tuning)] = why
+                search.dropped[format_choice(case.recipe.tuning)] = why
         return usable
 
     def _score(self, case: Case, budget_s: float | None, journal: Journal, search: Search) -> float | str:
         """Speed over the library's, which cancels drift between choices; or why there is none."""
-        artifact, name = self.artifacts[case.recipe], spell_choice(case.recipe.tuning)
+        artifact, name = self.artifacts[case.recipe], format_choice(case.recipe.tuning)
         key = digest(name, artifact.code_hash or artifact.path, budget_s)
         if key not in journal.entries:
             problem = case.variant.problem(case.shape)

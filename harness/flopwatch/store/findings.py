@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
-from flopwatch.core.errors import InputError
+from flopwatch.core.errors import InputError, NotFound
 from flopwatch.core.records import SavedFinding
-from flopwatch.findings.model import ACTIVE, Finding, Kind, Listed, State, Summary
 from flopwatch.schemas import Page
+from flopwatch.schemas.findings import ACTIVE, Finding, Kind, Listed, State, Summary
 from flopwatch.store.ingest import Added
 from flopwatch.store.queries.commits import one_project
-from flopwatch.store.queries.filters import NotFound
 from flopwatch.store.queries.paging import Paging, fetch
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.findings import finding_series, findings

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Table
 
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Model, Result, Run
-from flopwatch.core.shapes import spell_shape
 from flopwatch.store.tables.results import results, runs
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ def series_row(run: Run, result: Result) -> Row:
         "origin": run.origin,
     }
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
-    return identity | {"id": digest[:20], "shape_text": spell_shape(result.shape)}
+    return identity | {"id": digest[:20], "shape_text": format_shape(result.shape)}
 
 
 def contest(series: Row) -> str:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, insert, or_, select, update
 
-from flopwatch.core.access import SCOPES, TokenView
 from flopwatch.core.errors import InputError, suggest
+from flopwatch.schemas.access import SCOPES, TokenView
 from flopwatch.store.tables.fleet import tokens
 
 _LONGEST_NAME = 100

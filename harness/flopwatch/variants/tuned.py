@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import ValidationError
 
 from flopwatch.core.errors import InputError
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.paths import cache_dir
 from flopwatch.core.records import Model, Shape
-from flopwatch.core.shapes import spell_shape
 from flopwatch.variants.variant import Choice, Variant
 
 
@@ -39,7 +39,7 @@ def tuning_for(variant: Variant, device: str | None, shape: Shape | None) -> Cho
     stored: Choice = {}
     if variant.manifest.tune and device and shape:
         by_shape = _read(tuned_path(variant)).choices.get(variant.name, {}).get(device, {})
-        stored = by_shape.get(spell_shape(shape), {})
+        stored = by_shape.get(format_shape(shape), {})
     if all(value in variant.manifest.tune.get(key, ()) for key, value in stored.items()):
         return variant.default_tuning | stored
     return variant.default_tuning
@@ -51,7 +51,7 @@ def store_tuning(variant: Variant, device: str, shape: Shape, choice: Choice) ->
     path = tuned_path(variant)
     with FileLock(cache_dir("locks") / "tuned.lock"):
         tuned = _read(path)
-        tuned.choices.setdefault(variant.name, {}).setdefault(device, {})[spell_shape(shape)] = choice
+        tuned.choices.setdefault(variant.name, {}).setdefault(device, {})[format_shape(shape)] = choice
         draft = path.with_suffix(".json.new")
         draft.write_text(tuned.model_dump_json(indent=2) + "\n")
         draft.replace(path)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from flopwatch.core.formatting import format_shape, format_value
 from flopwatch.core.records import Shape
-from flopwatch.core.shapes import spell_shape, spell_value
 from flopwatch.ops.base import Operation, Problem, default_out_dtype
 from flopwatch.variants.manifest import Manifest, Value
 
@@ -18,8 +18,8 @@ def combinations(space: Mapping[str, list[Value]]) -> Iterator[Choice]:
         yield dict(zip(space, values, strict=True))
 
 
-def spell_choice(choice: Mapping[str, Value]) -> str:
-    return ",".join(f"{key}={spell_value(choice[key])}" for key in sorted(choice))
+def format_choice(choice: Mapping[str, Value]) -> str:
+    return ",".join(f"{key}={format_value(choice[key])}" for key in sorted(choice))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Variant:
 
     @property
     def name(self) -> str:
-        return f"{self.manifest.name}[{spell_choice(self.params)}]" if self.params else self.manifest.name
+        return f"{self.manifest.name}[{format_choice(self.params)}]" if self.params else self.manifest.name
 
     @property
     def is_python(self) -> bool:
@@ -54,7 +54,7 @@ class Variant:
     def refusal(self, shape: Shape) -> str | None:
         """Why it does not take this shape, or None if it does."""
         if self.shapes is not None and shape not in self.shapes:
-            return f"it runs only at {'; '.join(map(spell_shape, self.shapes))}"
+            return f"it runs only at {'; '.join(map(format_shape, self.shapes))}"
         for dimension, step in self.multiple_of.items():
             if int(shape[dimension]) % step:
                 return f"{dimension} must be a multiple of {step}"

@@ -73,7 +73,7 @@ METRICS = {
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
-def spell_metric(name: str, value: float | None) -> str | None:
+def format_metric(name: str, value: float | None) -> str | None:
     """A value with its unit, for people."""
     if value is None:
         return None

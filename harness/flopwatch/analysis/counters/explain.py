@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from flopwatch.analysis.counters.catalogue import METRICS
 from flopwatch.analysis.counters.limits import Facts, find_gap, find_limits, missing_metrics
-from flopwatch.core.explanation import Explanation, Limit, MetricRow, Roofline, RooflinePoint
 from flopwatch.schemas import ResultDetail
+from flopwatch.schemas.explanation import Explanation, Limit, MetricRow, Roofline, RooflinePoint
 
 _NOT_VALID = "the collection is not valid"
 # A smaller gap is finer than the estimates of shares.

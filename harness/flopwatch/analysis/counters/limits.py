@@ -7,10 +7,10 @@ a unit accounts for the share in which it is busy, and its avoidable work is set
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from flopwatch.analysis.counters.catalogue import METRICS, spell_metric
+from flopwatch.analysis.counters.catalogue import METRICS, format_metric
 from flopwatch.analysis.counters.remedies import BANDWIDTH, COPY_ENGINE, REMEDIES, VECTOR_MATH, Remedy
-from flopwatch.core.explanation import Cause, Limit
 from flopwatch.core.records import Device, KernelResources
+from flopwatch.schemas.explanation import Cause, Limit
 
 # What an empty kernel takes between two events.
 _LAUNCH_S = 4e-6
@@ -39,9 +39,9 @@ class Facts:
     def quote(self, *names: str) -> list[str]:
         lines = []
         for name in filter(self.metrics.__contains__, names):
-            theirs = spell_metric(name, self.baseline_metrics.get(name))
+            theirs = format_metric(name, self.baseline_metrics.get(name))
             beside = f" ({self.baseline}: {theirs})" if theirs else ""
-            lines.append(f"{METRICS[name].label}: {spell_metric(name, self.metrics[name])}{beside}")
+            lines.append(f"{METRICS[name].label}: {format_metric(name, self.metrics[name])}{beside}")
         return lines
 
     def limit(self, cause: Cause, share: float, evidence: list[str], remedy: Remedy | None = None) -> Limit:

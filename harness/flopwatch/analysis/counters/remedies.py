@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from flopwatch.core.explanation import Cause
+from flopwatch.schemas.explanation import Cause
 
 
 @dataclass(frozen=True)

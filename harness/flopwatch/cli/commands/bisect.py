@@ -11,11 +11,11 @@ from flopwatch.cli.remote import ServerOrDbOption, is_typed, server_to_ask
 from flopwatch.cli.selection import choose_backend, open_catalogue
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
-from flopwatch.findings.model import Probe, Request
 from flopwatch.findings.revisions import ends, line_between
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
+from flopwatch.schemas.findings import Probe, Request
 from flopwatch.variants.discovery import discover
 
 

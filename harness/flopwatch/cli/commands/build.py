@@ -4,10 +4,11 @@ from flopwatch.build import build_all
 from flopwatch.build.plan import recipes_for
 from flopwatch.cli import options
 from flopwatch.cli.build_tables import print_builds
-from flopwatch.cli.output import emit_json, warn
+from flopwatch.cli.output import emit_json
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import open_catalogue, report_problems
 from flopwatch.cli.tables import exit_status
+from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.recorder import new_run

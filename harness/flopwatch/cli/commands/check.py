@@ -8,11 +8,11 @@ from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue, report_problems
-from flopwatch.cli.tables import exit_status, figure
+from flopwatch.cli.tables import exit_status
 from flopwatch.core.errors import InputError
+from flopwatch.core.formatting import format_number, format_shape
 from flopwatch.core.records import Result
 from flopwatch.core.result_view import view_result
-from flopwatch.core.shapes import spell_shape
 from flopwatch.emulator import plan
 from flopwatch.emulator.backend import ARCHS, Emulator
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
@@ -46,7 +46,13 @@ def _print(recorder: Recorder, *, emulated: bool) -> None:
     def row(result: Result) -> list[object]:
         found = (result.telemetry.get(key) for key in counts.values())
         numbers = [None if value is None else f"{value:.10g}" for value in found]
-        return [result.variant, spell_shape(result.shape), result.status, figure(result.error, 2), *numbers]
+        return [
+            result.variant,
+            format_shape(result.shape),
+            result.status,
+            format_number(result.error, 2),
+            *numbers,
+        ]
 
     assert recorder.run.device is not None
     say(f"\nChecked on {recorder.run.device.name}")
@@ -54,7 +60,7 @@ def _print(recorder: Recorder, *, emulated: bool) -> None:
     print_table(columns, map(row, recorder.results), right=columns[3:])
     for result in recorder.results:
         if result.reason:
-            say(f"{result.variant} at {spell_shape(result.shape)}: {result.reason}")
+            say(f"{result.variant} at {format_shape(result.shape)}: {result.reason}")
 
 
 def command(

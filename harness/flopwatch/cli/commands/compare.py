@@ -6,12 +6,13 @@ import typer
 
 from flopwatch.build import Artifact
 from flopwatch.cli import options
-from flopwatch.cli.output import emit_json, print_table, say, warn
+from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue, report_problems
 from flopwatch.cli.sides import WORKING_TREE, default_reference, open_side, pair_up
 from flopwatch.cli.tables import FLAG_NOTES, exit_status
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.console import warn
+from flopwatch.core.formatting import format_shape
 from flopwatch.measure.comparison import Margins, Outcome, compare_pairs
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
@@ -136,7 +137,7 @@ def _print(rows: list[dict[str, Any]]) -> None:
             [
                 row["a"],
                 row["b"],
-                spell_shape(row["shape"]),
+                format_shape(row["shape"]),
                 _answer(row),
                 row["ratio"] and f"{row['ratio']:.4f} ({row['ratio_low']:.4f} to {row['ratio_high']:.4f})",
                 _changes(row),

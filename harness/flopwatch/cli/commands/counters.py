@@ -3,10 +3,11 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.analysis.counters.catalogue import METRICS, spell_metric
+from flopwatch.analysis.counters.catalogue import METRICS, format_metric
 from flopwatch.cli import options
 from flopwatch.cli.database import connect
-from flopwatch.cli.output import emit_json, print_table, say, warn
+from flopwatch.cli.output import emit_json, print_table, say
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Attachment, Profile
 from flopwatch.counters.attachments import attach_path
@@ -21,7 +22,7 @@ def _print_kernel(kernel: Kernel, *, in_full: bool) -> None:
     if not kernel.valid:
         say(f"not valid: {kernel.reason}")
     rows = [
-        [METRICS[name].label, spell_metric(name, value), METRICS[name].reading]
+        [METRICS[name].label, format_metric(name, value), METRICS[name].reading]
         for name, value in kernel.metrics.items()
         if value is not None
     ]

@@ -5,7 +5,8 @@ import typer
 
 from flopwatch.backends import all_backends, get_backend
 from flopwatch.cli import options
-from flopwatch.cli.output import emit_json, print_table, say, warn
+from flopwatch.cli.output import emit_json, print_table, say
+from flopwatch.core.console import warn
 from flopwatch.measure.doctor import diagnose
 
 _ESSENTIAL = ("device", "baseline", "compiler")

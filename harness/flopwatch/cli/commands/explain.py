@@ -8,7 +8,7 @@ from flopwatch.cli.database import connect
 from flopwatch.cli.explaining import print_explanation
 from flopwatch.cli.output import emit_json
 from flopwatch.core.errors import InputError
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 from flopwatch.ops.gemm import Gemm
 from flopwatch.ops.selection import parse_shape
 from flopwatch.store.queries.detail import get_result
@@ -21,7 +21,7 @@ def _spelled(shape: str | None) -> str | None:
         return None
     gemm = parse_shape(Gemm(), shape)
     pairs = sorted(shape.replace(" ", "").split(","), key=lambda pair: pair.partition("=")[0])
-    return spell_shape(gemm) if gemm else ",".join(pairs)
+    return format_shape(gemm) if gemm else ",".join(pairs)
 
 
 def command(

@@ -11,8 +11,9 @@ import typer
 
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, warn
+from flopwatch.cli.output import emit_json
 from flopwatch.core import runfile
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Record
 

@@ -10,7 +10,7 @@ from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, is_typed, server_to_ask
 from flopwatch.core.errors import InputError, suggest
-from flopwatch.findings.model import ACTIVE, STATES, Explained, Kind, State
+from flopwatch.schemas.findings import ACTIVE, STATES, Explained, Kind, State
 
 app = typer.Typer(help="List, show and triage findings.", rich_markup_mode=None)
 

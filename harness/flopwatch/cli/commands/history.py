@@ -12,14 +12,13 @@ from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.errors import InputError
-from flopwatch.core.result_view import spell_number
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_number, format_shape
 from flopwatch.schemas import Point, SeriesView
 
 
 def _print(series: SeriesView, points: list[Point], figure: str | None) -> None:
     say(
-        f"{series.variant}: {series.op} {series.dtype or ''} {spell_shape(series.shape)} "
+        f"{series.variant}: {series.op} {series.dtype or ''} {format_shape(series.shape)} "
         f"on {series.device} ({series.protocol})"
     )
     if not points:
@@ -31,7 +30,7 @@ def _print(series: SeriesView, points: list[Point], figure: str | None) -> None:
             point.commit and point.commit[:8],
             f"{point.committed_at or point.started_at:%Y-%m-%d}",
             *listing.speed_cells(point),
-            *([spell_number(point.value)] if figure else []),
+            *([format_number(point.value)] if figure else []),
             (point.subject or "")[:50],
             "; ".join(
                 filter(None, [point.retraction and "retracted", listing.remarks(point), *point.changes])

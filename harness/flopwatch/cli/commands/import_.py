@@ -12,7 +12,8 @@ import typer
 
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, say, warn
+from flopwatch.cli.output import emit_json, say
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.git import Repository
 from flopwatch.core.records import Commit

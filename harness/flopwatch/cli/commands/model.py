@@ -6,9 +6,8 @@ import typer
 
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.tables import figure
 from flopwatch.core.errors import InputError, suggest
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_number, format_shape
 from flopwatch.costmodel.chips import chip_named
 from flopwatch.costmodel.predict import Prediction, rank
 from flopwatch.costmodel.tiling import Tiling
@@ -47,9 +46,9 @@ def _row(prediction: Prediction) -> list[object]:
         prediction.occupancy_limiter,
         f"{prediction.tail_idle_pct:.0f}%",
         f"{prediction.l2_hit_pct:.0f}%",
-        figure(prediction.bound_s * 1e6, 3),
-        figure(prediction.estimate_s * 1e6, 3),
-        figure(prediction.estimate_tflops, 3),
+        format_number(prediction.bound_s * 1e6, 3),
+        format_number(prediction.estimate_s * 1e6, 3),
+        format_number(prediction.estimate_tflops, 3),
         prediction.estimate_by,
     ]
 
@@ -83,7 +82,7 @@ def command(
     require_known([shape], [Gemm()])
     sizes, *more = select_shapes(Gemm(), [shape])
     if more:
-        raise InputError(f"'{shape}' is a suite: give one shape, such as {spell_shape(sizes)}")
+        raise InputError(f"'{shape}' is a suite: give one shape, such as {format_shape(sizes)}")
     problem = Problem(sizes, dtype, "bf16" if dtype == "fp8" else dtype, "nk")
     remaps = [xcd_remap] if xcd_remap is not None else [False, True][: chip.arch.chiplets]
     space = (k_step or [32, 64], waves or [4, 8], stages or [1, 2, 3], group or [1, 4, 8], remaps)
@@ -96,7 +95,7 @@ def command(
         subject = {"origin": "predicted", "device": chip.spec.name, "dtype": dtype, "shape": sizes}
         emit_json(subject | {"predictions": predictions, "ruled_out": unfit})
         return
-    say(f"Predicted, not measured: {dtype} GEMM {spell_shape(sizes)} on {chip.spec.name}")
+    say(f"Predicted, not measured: {dtype} GEMM {format_shape(sizes)} on {chip.spec.name}")
     if predictions:
         print_table(
             _COLUMNS, map(_row, predictions[:top]), right=_COLUMNS[1:5] + _COLUMNS[6:8] + _COLUMNS[9:-1]

@@ -6,10 +6,11 @@ from flopwatch.analysis.counters.explain import explain
 from flopwatch.cli import options
 from flopwatch.cli.database import connect
 from flopwatch.cli.explaining import print_explanation
-from flopwatch.cli.output import emit_json, say, warn
+from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue
 from flopwatch.cli.tables import exit_status
+from flopwatch.core.console import warn
 from flopwatch.core.result_view import view_result
 from flopwatch.counters.collect import Collector
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor

@@ -2,16 +2,18 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.analysis.gate import MOST_BASES, Policy, judged
+from flopwatch.analysis.gate import judged
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption, KernelsOption
-from flopwatch.cli.output import emit_json, say, warn
+from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
 from flopwatch.core.tomlfile import validate
 from flopwatch.findings.markdown import render
 from flopwatch.findings.revisions import merge_base
+from flopwatch.schemas.gate import MOST_BASES, Policy
 
 
 def _base_branch(project: Project) -> str:

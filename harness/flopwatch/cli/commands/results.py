@@ -10,7 +10,7 @@ from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
 from flopwatch.core.csvtext import to_csv
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import StoredResult
 
 
@@ -60,7 +60,7 @@ def command(
             [
                 result.device,
                 f"{result.op} {result.dtype or ''}",
-                spell_shape(result.shape),
+                format_shape(result.shape),
                 result.variant,
                 *listing.speed_cells(result),
                 result.commit and result.commit[:8],

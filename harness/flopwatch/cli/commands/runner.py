@@ -11,8 +11,9 @@ import typer
 
 from flopwatch import __version__
 from flopwatch.cli.options import DeviceOption, JsonOption
-from flopwatch.cli.output import emit_json, warn
+from flopwatch.cli.output import emit_json
 from flopwatch.cli.remote import connect_to
+from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.core.paths import make_state_dir
 
@@ -45,10 +46,10 @@ def command(
     from flopwatch.cli.uploading import check_server
     from flopwatch.core.tomlfile import validate
     from flopwatch.fleet.config import read_config
-    from flopwatch.fleet.model import Offer
     from flopwatch.fleet.perform import Performer, hide_memory
     from flopwatch.fleet.runner import Runner
     from flopwatch.measure.executor import Executor
+    from flopwatch.schemas.fleet import Offer
 
     hide_memory()
     if not config.is_file():

@@ -6,10 +6,11 @@ import typer
 
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, say, warn
+from flopwatch.cli.output import emit_json, say
 from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, is_loopback, offering
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
-from flopwatch.fleet.limits import REQUESTS_A_MINUTE
+from flopwatch.core.limits import REQUESTS_A_MINUTE
 
 
 def command(

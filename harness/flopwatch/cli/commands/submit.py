@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flopwatch.cli import options
-from flopwatch.cli.output import emit_json, warn
+from flopwatch.cli.output import emit_json
 from flopwatch.cli.remote import ServerOption, connect_to
+from flopwatch.core.console import warn
 from flopwatch.core.errors import FlopwatchError, InputError
 from flopwatch.core.project import Project
 
 if TYPE_CHECKING:
     from flopwatch.client import Client
-    from flopwatch.fleet.model import Job
+    from flopwatch.schemas.fleet import Job
 
 _POLL_S = 2
 
@@ -29,14 +30,14 @@ def _pinned(here: Project, project: str, revision: str) -> str:
 
 def _wait_for(client: "Client", job: "Job") -> "Job":
     from flopwatch.fleet import calls
-    from flopwatch.fleet.model import UNFINISHED
+    from flopwatch.schemas.fleet import UNFINISHED
 
     while job.state in UNFINISHED:
         time.sleep(_POLL_S)
         try:
             job = calls.job(client, job.id)
         except FlopwatchError as error:
-            if not calls.is_passing(error):
+            if not calls.is_transient(error):
                 raise
     return job
 
@@ -73,7 +74,7 @@ def command(
     from flopwatch.cli.job_text import print_jobs, print_schedules
     from flopwatch.core.tomlfile import validate
     from flopwatch.fleet import calls
-    from flopwatch.fleet.model import Nightly, Submission, Sweep
+    from flopwatch.schemas.fleet import Nightly, Submission, Sweep
 
     if bool(revision) == bool(finding):
         raise InputError("name either a revision, as in `flopwatch submit main`, or a --finding")

@@ -5,7 +5,8 @@ import typer
 
 from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, print_table, say, warn
+from flopwatch.cli.output import emit_json, print_table, say
+from flopwatch.core.console import warn
 
 app = typer.Typer(help="Make and revoke the server's tokens, in its database.", rich_markup_mode=None)
 

@@ -5,7 +5,8 @@ import typer
 from flopwatch.backends.rocm import toolchain
 from flopwatch.backends.rocm.compiler import Hipcc
 from flopwatch.cli import options
-from flopwatch.cli.output import emit_json, say, warn
+from flopwatch.cli.output import emit_json, say
+from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, InputError
 
 app = typer.Typer(help="A compiler for machines that have no GPU.", rich_markup_mode=None)

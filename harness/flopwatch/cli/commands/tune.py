@@ -4,13 +4,14 @@ import typer
 
 from flopwatch.build import build_all
 from flopwatch.cli import options
-from flopwatch.cli.output import emit_json, print_table, say, warn
+from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.recording import catch_up, recording
 from flopwatch.cli.selection import choose_backend, open_catalogue
+from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Run, Shape
 from flopwatch.core.result_view import view_result
-from flopwatch.core.shapes import spell_shape
 from flopwatch.costmodel.prune import ruled_out
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import Case, choose_shapes
@@ -18,7 +19,7 @@ from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import new_run
 from flopwatch.measure.tuning import Journal, Search, Tuner
 from flopwatch.variants.tuned import store_tuning, tuned_path
-from flopwatch.variants.variant import combinations, spell_choice
+from flopwatch.variants.variant import combinations, format_choice
 
 
 def command(
@@ -50,7 +51,7 @@ def command(
         incumbents = [Case.of(variant, shape, chosen, executor.device) for shape in shapes]
         for case in incumbents:
             if case.refusal:
-                warn(f"{spell_shape(case.shape)} is left out: {case.refusal}")
+                warn(f"{format_shape(case.shape)} is left out: {case.refusal}")
         fields = [(case, *_field(case, executor, exhaustive)) for case in incumbents if not case.refusal]
         recipes = {case.recipe: None for incumbent, cases, _ in fields for case in (incumbent, *cases)}
         warn(f"building {len(recipes)} choices")
@@ -61,7 +62,7 @@ def command(
         with recording(run, db) as recorder:
             tuner, journals = Tuner(executor, method, recorder, artifacts, warn), []
             for incumbent, cases, dropped in fields:
-                warn(f"tuning {spell_shape(incumbent.shape)}")
+                warn(f"tuning {format_shape(incumbent.shape)}")
                 journals.append(Journal(variant.name, executor.device.name, incumbent.shape, method.name))
                 search = tuner.search(incumbent, cases, journals[-1], exhaustive=exhaustive)
                 search.dropped |= dropped
@@ -98,11 +99,11 @@ def _field(incumbent: Case, executor: Executor, exhaustive: bool) -> tuple[list[
     ]
     problem = variant.problem(incumbent.shape)
     dropped = {
-        spell_choice(case.recipe.tuning): why
+        format_choice(case.recipe.tuning): why
         for case in cases
         if not exhaustive and (why := ruled_out(executor.device, problem, case.recipe.values))
     }
-    return [case for case in cases if spell_choice(case.recipe.tuning) not in dropped], dropped
+    return [case for case in cases if format_choice(case.recipe.tuning) not in dropped], dropped
 
 
 def _row(run: Run, shape: Shape, search: Search) -> dict[str, Any]:
@@ -133,8 +134,8 @@ def _print(rows: list[dict[str, Any]]) -> None:
         ["shape", "best choice", "outcome", "dropped", "measuring"],
         (
             [
-                spell_shape(row["shape"]),
-                row["choice"] and spell_choice(row["choice"]),
+                format_shape(row["shape"]),
+                row["choice"] and format_choice(row["choice"]),
                 outcome(row),
                 len(row["dropped"]),
                 f"{row['measuring_s']:.1f} s",

@@ -33,7 +33,7 @@ def command(
     from flopwatch.cli.uploading import tell
     from flopwatch.core import runfile
     from flopwatch.fleet import outbox
-    from flopwatch.fleet.model import Rejection, Uploaded
+    from flopwatch.schemas.fleet import Rejection, Uploaded
 
     answers, unread = {}, []
     with connect_to(server) as client:

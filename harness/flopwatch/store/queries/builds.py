@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection, and_, select
 
+from flopwatch.core.errors import NotFound
 from flopwatch.schemas import BuildDetail, BuildTarget, BuildView, Page
 from flopwatch.store.queries.commits import resolve
-from flopwatch.store.queries.filters import NotFound
 from flopwatch.store.queries.paging import AnySelect, Paging, cut, fetch
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, runs

@@ -5,10 +5,9 @@ from collections import defaultdict
 
 from sqlalchemy import Connection, Text, cast, select
 
-from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.errors import InputError, NotFound, suggest
 from flopwatch.schemas import CommitView, Page, ProjectView
 from flopwatch.store import repository
-from flopwatch.store.queries.filters import NotFound
 from flopwatch.store.queries.paging import AnyRow, Paging, cut, fetch
 from flopwatch.store.tables.history import commits, projects, refs
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
+from flopwatch.core.errors import NotFound
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Profile
-from flopwatch.core.shapes import spell_shape
 from flopwatch.schemas import AttachmentView, Reading, ResultDetail, StoredResult
 from flopwatch.store.queries.builds import find_build
 from flopwatch.store.queries.commits import find_commit
-from flopwatch.store.queries.filters import NotFound
 from flopwatch.store.queries.results import load, load_records, result_seq
 from flopwatch.store.queries.runs import get_run
 from flopwatch.store.rows import chunks, from_row
@@ -59,7 +59,7 @@ def side_by_side(connection: Connection, result: StoredResult) -> list[Reading]:
 def _repeat(result: StoredResult) -> str | None:
     if result.origin == "imported":
         return None
-    options = {"--backend": result.backend, "--only": result.variant, "--shape": spell_shape(result.shape)}
+    options = {"--backend": result.backend, "--only": result.variant, "--shape": format_shape(result.shape)}
     timer, _, rest = (result.protocol or "").partition("/")
     options |= {"--protocol": timer, "--cache": rest.partition("/")[0]}
     run = shlex.join(

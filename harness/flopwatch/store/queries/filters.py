@@ -6,15 +6,10 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement
 
-from flopwatch.core.errors import InputError
 from flopwatch.core.records import FAILURES, Origin, Status
 from flopwatch.store.tables.results import results, series
 
 StatusFilter = Status | Literal["failed"]
-
-
-class NotFound(InputError):
-    code = "not_found"
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, exists, select
 
-from flopwatch.core.errors import InputError, suggest
-from flopwatch.store.queries.filters import Filters, NotFound
+from flopwatch.core.errors import InputError, NotFound, suggest
+from flopwatch.store.queries.filters import Filters
 from flopwatch.store.tables.results import profiles, results, series
 
 _PROFILED = exists().where(profiles.c.result == results.c.id, profiles.c.baseline.is_(None), profiles.c.valid)

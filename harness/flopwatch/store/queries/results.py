@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 from pydantic_core import from_json
 from sqlalchemy import Connection, Text, and_, bindparam, cast, exists, select, tuple_
 
+from flopwatch.core.errors import NotFound
 from flopwatch.core.records import Result
 from flopwatch.core.result_view import derive
 from flopwatch.schemas import CommitView, LatestResult, Page, StoredResult
 from flopwatch.store.queries.commits import resolve
-from flopwatch.store.queries.filters import Filters, NotFound
+from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.paging import AnySelect, Paging, fetch
 from flopwatch.store.rows import chunks, from_row
 from flopwatch.store.tables.history import commits

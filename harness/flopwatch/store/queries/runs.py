@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, func, or_, select
 
+from flopwatch.core.errors import NotFound
 from flopwatch.core.records import FAILURES, Purpose
 from flopwatch.schemas import DeviceStatus, Freshness, Page, RunView
 from flopwatch.store import repository
 from flopwatch.store.queries.commits import find_commit, resolve
-from flopwatch.store.queries.filters import NotFound
 from flopwatch.store.queries.paging import AnyRow, Paging, cut, fetch
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import results, runs, series

@@ -6,10 +6,11 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, func, select
 
+from flopwatch.core.errors import NotFound
 from flopwatch.schemas import Figure, Group, Page, Point, SeriesView
 from flopwatch.store.queries import figures
 from flopwatch.store.queries.commits import branch_commits
-from flopwatch.store.queries.filters import Filters, NotFound
+from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.paging import Paging, bad_cursor, cursor, cut, fetch
 from flopwatch.store.queries.results import load
 from flopwatch.store.rows import chunks

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from flopwatch.findings.model import Outcome, Request
-from flopwatch.fleet.limits import HOLD_S
+from flopwatch.core.limits import HOLD_S
 from flopwatch.schemas import Document
+from flopwatch.schemas.findings import Outcome, Request
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[JobState, ...] = ("queued", "running")

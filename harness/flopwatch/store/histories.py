@@ -16,7 +16,7 @@ from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, results, runs, series
-from flopwatch.store.touched import CONTEXT, Touched
+from flopwatch.store.unreviewed import CONTEXT, Touched
 
 # Runs are read by blocks of commits, and no more than so many blocks before the oldest new result.
 _BLOCK = 64

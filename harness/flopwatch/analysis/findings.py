@@ -14,7 +14,7 @@ from flopwatch.analysis.scope import Scope
 from flopwatch.analysis.shifts import shared_noise
 from flopwatch.analysis.wording import headline
 from flopwatch.core.records import Shape
-from flopwatch.findings.model import (
+from flopwatch.schemas.findings import (
     ACTIVE,
     BREAKAGES,
     SETTINGS,

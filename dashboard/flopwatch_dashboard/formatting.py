@@ -2,21 +2,21 @@
 
 from datetime import UTC, datetime
 
+from flopwatch.core.formatting import format_duration, format_number, format_shape
 from flopwatch.core.records import FAILURES, Shape, Status
-from flopwatch.core.result_view import ResultView, spell_duration, spell_number
-from flopwatch.core.shapes import spell_shape
+from flopwatch.core.result_view import ResultView
 from flopwatch_dashboard.markup import Html, badge, dim, join
 
-number = spell_number
-duration = spell_duration
+number = format_number
+duration = format_duration
 
 
 def shape(value: Shape) -> str:
     if value.keys() == {"m", "n", "k"}:
         return (
-            f"{value['m']}³" if len(set(value.values())) == 1 else spell_shape(value).replace("x", "\u00d7")
+            f"{value['m']}³" if len(set(value.values())) == 1 else format_shape(value).replace("x", "\u00d7")
         )
-    return spell_shape(value).replace(",", ", ") or "no shape"
+    return format_shape(value).replace(",", ", ") or "no shape"
 
 
 def speed(rate: float | None, unit: str, time_s: float | None) -> str | None:

@@ -1,7 +1,5 @@
 """What a server takes. docs/access.md lists these."""
 
-from flopwatch.core.errors import InputError
-
 MIB = 1 << 20
 UPLOAD_BYTES = 512 * MIB
 LINE_BYTES = 32 * MIB
@@ -12,8 +10,3 @@ JSON_DEPTH = 32
 REQUESTS_A_MINUTE = 6000
 WAITING_JOBS = 10_000
 HOLD_S = 6 * 3600
-
-
-class TooLarge(InputError):
-    code = "too_large"
-    http_status = 413
