@@ -67,10 +67,8 @@ def print_finding(finding: Explained) -> None:
     say(f"Finding {finding.id}, {finding.state}: {format_cause(finding)}")
     say(f"Timing protocol: {finding.protocol}" if finding.protocol else f"The results are {finding.origin}.")
     for commit in finding.commits:
-        say(
         author = f" ({commit.author})" if commit.author else ""
         say(f"  {short_sha(commit.sha)} {commit.subject or ''}{author}")
-        )
     if finding.outcome:
         _print_verdict(finding.outcome)
     say()
