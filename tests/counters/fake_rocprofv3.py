@@ -29,18 +29,18 @@ def kernels(subject):
     return [("split(float*, int)", 3), (HELPER[0], 1)] if "split" in subject.target.name else [("gemm(g)", 1)]
 
 
-def dispatches(order, fault):
-    for subject in order.subjects:
+def dispatches(plan, fault):
+    for subject in plan.subjects:
         yield HELPER
         yield from [(name, 50) for name, _ in kernels(subject)] * 2
-        for _ in range(order.repeats):
+        for _ in range(plan.repeats):
             yield from [HELPER, MARKER, *([] if fault == "no kernel" else kernels(subject)), MARKER]
 
 
-def write_table(path, order, counters, pid, fault):
+def write_table(path, plan, counters, pid, fault):
     with path.open("w", newline="") as file:
         file.write(HEADER + "\n")
-        for number, (kernel, weight) in enumerate(dispatches(order, fault), start=1):
+        for number, (kernel, weight) in enumerate(dispatches(plan, fault), start=1):
             for counter in counters:
                 value = 0 if fault == "zeros" else weight * COUNTS.get(counter, 100)
                 launch = [304 * 256, 1, kernel, 256, 0, 0, 128, 0, 32]
@@ -68,10 +68,10 @@ def main():
         os.abort()
     if fault == "permission":
         sys.exit("Unable to open /dev/kfd read-write: Permission denied")
-    order = pickle.loads((folder / "order.pickle").read_bytes())
+    plan = pickle.loads((folder / "plan.pickle").read_bytes())
     if fault == "really run":
         subprocess.run(program, check=True)
-    for subject in [] if fault == "really run" else order.subjects:
+    for subject in [] if fault == "really run" else plan.subjects:
         with (folder / "progress").open("a") as progress:
             print(os.getpid(), file=progress)
         if fault in ("abort", "hang") or (subject.target and subject.target.name == "crasher"):
@@ -90,8 +90,8 @@ def main():
     if fault == "only a database":
         (output / f"{pid}_results.db").touch()
     elif fault != "no file":
-        write_table(table, order, known, pid, fault)
-        write_table(output / "1_counter_collection.csv", order, known, 1, "zeros")
+        write_table(table, plan, known, pid, fault)
+        write_table(output / "1_counter_collection.csv", plan, known, 1, "zeros")
     if fault == "cut in a line":
         table.write_text(table.read_text()[:-60])
     if fault == "cut at a line":

@@ -151,8 +151,14 @@ def test_a_profiler_that_aborts_or_hangs_leaves_no_child(rig, fault, timeout_s, 
 
 
 def test_a_profiler_that_always_aborts_is_given_up(rig):
-    profiles = rig.collect(*"abcdef", fault="abort")
-    assert len(rig.calls) == 3 and len(profiles) == 12
+    rig.patch.setattr(collect, "_BATCH", 2)
+    profiles = rig.collect(*"abcdefgh", fault="abort")
+    assert len(rig.calls) == 3 and len(profiles) == 16
+
+
+def test_a_fault_in_reading_the_profilers_files_costs_only_counters(rig):
+    rig.patch.setattr(collect, "pick_launches", lambda *_: 1 / 0)
+    assert [profile.reason for profile in rig.collect()] == ["rocprofv3: division by zero"] * 2
 
 
 def test_an_unknown_counter_is_named_and_the_rest_are_kept(rig):

@@ -11,7 +11,7 @@ from flopwatch.analysis.counters.metrics import derive
 from flopwatch.core import runfile
 from flopwatch.core.paths import bundled
 from flopwatch.core.records import Profile, Result
-from flopwatch.counters.order import Order, pick_launches
+from flopwatch.counters.launch_plan import LaunchPlan, pick_launches
 from flopwatch.importers.profilers import read_dispatches
 from flopwatch.store import open_store
 from flopwatch.store.queries.detail import get_result
@@ -36,8 +36,8 @@ def explanations(tmp_path_factory):
 
 
 def test_the_profilers_own_file_gives_each_launchs_metrics():
-    order = Order(None, 0, (None,) * 6, cold=True, repeats=1, switches_profiler=True)
-    launches = pick_launches(read_dispatches(FIXTURES / "h100-crippled-ncu.csv.gz", Source()), order)
+    plan = LaunchPlan(None, 0, (None,) * 6, cold=True, repeats=1, starts_profiler=True)
+    launches = pick_launches(read_dispatches(FIXTURES / "h100-crippled-ncu.csv.gz", Source()), plan)
 
     def metrics(launch):
         tally = Tally()

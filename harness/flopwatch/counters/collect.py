@@ -13,7 +13,7 @@ from flopwatch.build import Artifact
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Profile, Record, Result, new_id
 from flopwatch.counters.attachments import attach, pack
-from flopwatch.counters.order import Order, ProfilerFailure, Subject, pick_launches
+from flopwatch.counters.launch_plan import LaunchPlan, ProfilerFailure, Subject, pick_launches
 from flopwatch.counters.passes import choose_counters
 from flopwatch.counters.profilers import Profiler, Rocprofv3, find_profiler, profiler_kind
 from flopwatch.counters.session import Session
@@ -65,6 +65,7 @@ class Collector:
         self._files: dict[str, bytes] = {}
         self._warned: set[str] = set()
         self._failures = 0
+        self._given_up: _Outcome | None = None
 
     def add(self, case: Case, artifact: Artifact, result: Result) -> None:
         operation, problem = case.variant.operation, case.variant.problem(case.shape)
@@ -116,31 +117,38 @@ class Collector:
                 self._say(error.message)
 
     def _profile(self, keys: list[str]) -> None:
-        """After a failure, it goes on without the subject that the program was at."""
-        while keys:
+        """After a failure it goes on without the build that was running, until the profiler is given up."""
+        while keys and not self._given_up:
             try:
                 profiler = find_profiler(self._executor.backend)
             except ProfilerFailure as absence:
-                self._outcomes |= dict.fromkeys(keys, _failed(str(absence)))
-                return
+                self._given_up = _failed(str(absence))
+                break
             try:
                 outcomes = self._passes(profiler, [self._subjects[key] for key in keys])
-            except ProfilerFailure as failure:
-                self._failures += 1
-                hopeless = failure.subject is None or self._failures >= _FAILURES_IN_A_ROW
-                lost = keys if hopeless else [keys[failure.subject or 0]]
-                self._outcomes |= dict.fromkeys(lost, _failed(f"{profiler.name}: {failure}"))
+            except Exception as error:  # Whatever it is, the timings are still to be stored.
+                outcome = _failed(f"{profiler.name}: {error}")
+                at = error.subject if isinstance(error, ProfilerFailure) else None
+                targets = [self._subjects[key].target for key in keys]
+                lost = [
+                    key for key, its in zip(keys, targets, strict=True) if at is None or its == targets[at]
+                ]
+                self._outcomes |= dict.fromkeys(lost, outcome)
                 keys = [key for key in keys if key not in lost]
+                self._failures += 1
+                self._given_up = outcome if self._failures >= _FAILURES_IN_A_ROW else None
             else:
                 self._failures = 0
                 self._outcomes |= zip(keys, outcomes, strict=True)
                 return
+        if self._given_up:
+            self._outcomes |= dict.fromkeys(keys, self._given_up)
 
     def _session(self, profiler: Profiler, subjects: Sequence[Subject], folder: Path) -> Session:
         executor = self._executor
         how = (self._cold, profiler.repeats, profiler.waits_for_program)
-        order = Order(executor.backend, executor.device_index, tuple(subjects), *how)
-        return Session(profiler, order, folder, executor.timeout_s)
+        plan = LaunchPlan(executor.backend, executor.device_index, tuple(subjects), *how)
+        return Session(profiler, plan, folder, executor.timeout_s)
 
     def _passes(self, profiler: Profiler, subjects: Sequence[Subject]) -> list[_Outcome]:
         launches: list[list[list[Dispatch]]] = [[] for _ in subjects]
@@ -150,7 +158,7 @@ class Collector:
             for number, counters in enumerate(profiler.passes(self._counters), start=1):
                 session = self._session(profiler, subjects, Path(scratch, str(number)))
                 console = session.run(profiler.command(counters, cold=self._cold, report=self._report))
-                picked = pick_launches(session.dispatches(console), session.order)
+                picked = pick_launches(session.dispatches(console), session.plan)
                 for so_far, more in zip(launches, picked, strict=True):
                     so_far += more
                 warning = warning or profiler.warning(console)

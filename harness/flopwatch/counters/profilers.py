@@ -9,7 +9,7 @@ from pathlib import Path
 from flopwatch.analysis.counters import amd, nvidia
 from flopwatch.analysis.counters.dispatch import NCU
 from flopwatch.backends.base import Backend
-from flopwatch.counters.order import ProfilerFailure
+from flopwatch.counters.launch_plan import ProfilerFailure
 from flopwatch.counters.passes import plan_passes
 from flopwatch.importers.profilers.console import Console
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from flopwatch.backends.runtime import Runtime
-from flopwatch.counters.order import ORDER, PROGRESS, Order, Subject
+from flopwatch.counters.launch_plan import PLAN, PROGRESS, LaunchPlan, Subject
 from flopwatch.measure.loader import load, unload
 from flopwatch.measure.workload import Workload
 from flopwatch.ops import load_operation
@@ -25,7 +25,7 @@ def _mark(runtime: Runtime) -> None:
     runtime.synchronize()
 
 
-def _launch(subject: Subject, order: Order, runtime: Runtime) -> None:
+def _launch(subject: Subject, plan: LaunchPlan, runtime: Runtime) -> None:
     operation = load_operation(subject.operation) if subject.operation else Gemm()
     workload = Workload(operation, subject.problem, runtime)
     workload.scramble()
@@ -37,11 +37,11 @@ def _launch(subject: Subject, order: Order, runtime: Runtime) -> None:
         launch = workload.bind(library.launch)
     for _ in range(_WARM_UPS):
         launch(0)
-    for _ in range(order.repeats):
-        if order.cold:
+    for _ in range(plan.repeats):
+        if plan.cold:
             torch.zeros(runtime.flush_bytes, dtype=torch.uint8, device=runtime.torch_device)
         runtime.synchronize()
-        switches = order.switches_profiler and runtime.torch_device.type == "cuda"
+        switches = plan.starts_profiler and runtime.torch_device.type == "cuda"
         if switches:
             torch.cuda.profiler.start()
         _mark(runtime)
@@ -54,13 +54,13 @@ def _launch(subject: Subject, order: Order, runtime: Runtime) -> None:
 def main(folder: Path) -> None:
     # A GPU fault would otherwise dump all of the device's memory.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    order: Order = pickle.loads((folder / ORDER).read_bytes())
-    runtime = order.backend.runtime(order.device_index)
-    for subject in order.subjects:
+    plan: LaunchPlan = pickle.loads((folder / PLAN).read_bytes())
+    runtime = plan.backend.runtime(plan.device_index)
+    for subject in plan.subjects:
         with (folder / PROGRESS).open("a") as progress:
             print(os.getpid(), file=progress)
         with torch.no_grad():
-            _launch(subject, order, runtime)
+            _launch(subject, plan, runtime)
         unload()
         runtime.release()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from flopwatch.analysis.counters.dispatch import Dispatch, Source
 from flopwatch.core.errors import InputError
 from flopwatch.core.redact import child_environment, redact
-from flopwatch.counters.order import ORDER, PROGRESS, Order, ProfilerFailure
+from flopwatch.counters.launch_plan import PLAN, PROGRESS, LaunchPlan, ProfilerFailure
 from flopwatch.counters.profilers import OUTPUT, Profiler
 from flopwatch.importers.profilers import read_dispatches
 from flopwatch.importers.profilers.console import Console, read_console
@@ -22,6 +22,7 @@ from flopwatch.importers.profilers.console import Console, read_console
 _LOG = "console.log"
 _KEPT_BYTES = 32 << 10
 _POLL_S = 0.05
+_KILL_TIMEOUT_S = 10
 
 
 def _ends_of(path: Path) -> str:
@@ -33,8 +34,8 @@ def _ends_of(path: Path) -> str:
         return (start + file.read(_KEPT_BYTES)).decode(errors="replace").replace("\0", "")
 
 
-def _environment(order: Order) -> dict[str, str]:
-    environment = child_environment() | order.backend.worker_environment() | {"LC_NUMERIC": "C"}
+def _environment(plan: LaunchPlan) -> dict[str, str]:
+    environment = child_environment() | plan.backend.worker_environment() | {"LC_NUMERIC": "C"}
     environment.pop("LC_ALL", None)
     if paths := environment.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in paths.split(os.pathsep))
@@ -46,7 +47,7 @@ class Session:
     """`timeout_s` is for each subject, and once more for the program's start."""
 
     profiler: Profiler
-    order: Order
+    plan: LaunchPlan
     folder: Path
     timeout_s: float
 
@@ -71,13 +72,13 @@ class Session:
     def run(self, command: Sequence[str]) -> Console:
         """Raises `ProfilerFailure` unless it ends well. Nothing that it started outlives it."""
         self.output.mkdir(parents=True)
-        (self.folder / ORDER).write_bytes(pickle.dumps(self.order))
+        (self.folder / PLAN).write_bytes(pickle.dumps(self.plan))
         with (self.folder / _LOG).open("wb") as log:
             try:
                 process = subprocess.Popen(
                     [*command, sys.executable, "-m", "flopwatch.counters.program", str(self.folder)],
                     cwd=self.folder,
-                    env=_environment(self.order),
+                    env=_environment(self.plan),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -90,7 +91,9 @@ class Session:
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            # A process that hangs inside the GPU's driver cannot be killed.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_KILL_TIMEOUT_S)
         # Nsight Compute writes its messages into its table.
         messages = [line for path in self.output.glob("*.csv") for line in _ends_of(path).splitlines(True)]
         printed = "".join(line for line in messages if line.startswith("==")) + _ends_of(self.folder / _LOG)
@@ -107,7 +110,7 @@ class Session:
         else:
             end = f"was killed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
             last = console.text.strip().rpartition("\n")[2]
-            said = self.order.backend.explain_crash(console.text) or last
+            said = self.plan.backend.explain_crash(console.text) or last
             cause = f"it {end}: {said[:300]}" if said else f"it {end}"
         begun = len(self._begun())
         return ProfilerFailure(cause, begun - 1 if begun else None)

@@ -10,13 +10,13 @@ from flopwatch.measure.job import Target
 from flopwatch.ops.base import Problem
 
 # Files in a pass's folder. The program adds a line, its pid, to the second as it begins each subject.
-ORDER, PROGRESS = "order.pickle", "progress"
+PLAN, PROGRESS = "plan.pickle", "progress"
 # PyTorch's kernel that does nothing, on both vendors.
 MARKER = "spin_kernel"
 
 
 class ProfilerFailure(Exception):
-    """Why a pass gave no counters. `subject` is the place of the one that it was at, if that may be why."""
+    """Why a pass gave no counters. `subject` is the index of the one that was running, if any was."""
 
     def __init__(self, reason: str, subject: int | None = None) -> None:
         super().__init__(reason)
@@ -33,18 +33,18 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Order:
-    """With `switches_profiler`, the profiler waits until the program turns it on."""
+class LaunchPlan:
+    """With `starts_profiler`, the profiler waits until the program turns it on."""
 
     backend: Backend
     device_index: int
     subjects: tuple[Subject, ...]
     cold: bool
     repeats: int
-    switches_profiler: bool
+    starts_profiler: bool
 
 
-def pick_launches(dispatches: Iterable[Dispatch], order: Order) -> list[list[list[Dispatch]]]:
+def pick_launches(dispatches: Iterable[Dispatch], plan: LaunchPlan) -> list[list[list[Dispatch]]]:
     """For each subject and each repeat, the dispatches between a pair of markers, whatever their names."""
     launches: list[list[Dispatch]] = []
     markers = 0
@@ -55,11 +55,11 @@ def pick_launches(dispatches: Iterable[Dispatch], order: Order) -> list[list[lis
                 launches.append([])
         elif markers % 2:
             launches[-1].append(dispatch)
-    expected = 2 * order.repeats * len(order.subjects)
+    expected = 2 * plan.repeats * len(plan.subjects)
     if markers < expected:
         raise ProfilerFailure(
             f"its output is cut off or filtered: it holds {markers} of {expected} marker kernels"
         )
     if markers > expected:
         raise ProfilerFailure(f"a variant launches {MARKER} itself, so its kernels cannot be picked out")
-    return [launches[at : at + order.repeats] for at in range(0, len(launches), order.repeats)]
+    return [launches[at : at + plan.repeats] for at in range(0, len(launches), plan.repeats)]
