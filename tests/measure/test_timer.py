@@ -183,9 +183,11 @@ def test_sustained_takes_a_second_round_only_if_windows_disagree_and_the_budget_
 
 def test_a_gpu_takes_the_newest_version_unless_asked_and_a_cpu_keeps_its_series():
     assert Protocol.of(GPU).name == "paired/cold/normal/v2"
+    timers = ("paired", "paired/v2", "sustained", "sustained/v2")
+    assert [Protocol.of(get_backend("rocm"), timer).version for timer in timers] == [3, 2, 3, 2]
     assert Protocol.of(GPU, "paired/v1").name == "paired/cold/normal/v1"
     assert Protocol.of(CPU).name == Protocol.of(CPU, "paired/v1").name == "paired/hot/normal/v1"
-    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "pared"):
+    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "paired/v3"), (GPU, "pared"):
         with pytest.raises(InputError, match=f"unknown protocol '{timer}': did you mean"):
             Protocol.of(backend, timer)
 

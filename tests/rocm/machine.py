@@ -1,11 +1,9 @@
-"""An AMD runner made of stand-ins: the driver's files, amd-smi, hipcc, hipBLASLt and PyTorch's ROCm build.
+"""An AMD runner made of stand-ins: the driver's files, ROCm's programs and libraries, and PyTorch.
 
-They replay the real samples wherever there are any. The CPU does the arithmetic, so times mean nothing.
+The CPU does the arithmetic, so times mean nothing.
 """
 
-import csv
 import json
-import re
 import shlex
 import subprocess
 import sys
@@ -15,63 +13,52 @@ from flopwatch.emulator.compiler import EmulatingCompiler
 from tests.support.rocm import find_hipcc
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-HIPBLASLT = """
-int hipblasLtCreate(void** handle) { *handle = handle; return 0; }
-int hipblasLtGetVersion(void* handle, int* version) { *version = 100200; return !handle; }
-int hipblasLtDestroy(void* handle) { return 0; }
-"""
-
-
-def throttle_sections(shared):
-    """Each GPU's section of a real `amd-smi metric --throttle`, with the keys that its JSON has."""
-    text = (shared / "data/samples/smi/amd-smi_6.3_metric_throttle.txt").read_text()
-    return [
-        {key.lower(): int(value) for key, value in re.findall(r"(\w+): (\d+)$", section, re.MULTILINE)}
-        for section in text.split("THROTTLE:")[1:]
-    ]
+PROGRAMS = {
+    "amd-smi": STAND_INS / "amd_smi.py",
+    "hipcc": STAND_INS / "hipcc.py",
+    "rocprofv3": STAND_INS.parents[1] / "counters/fake_rocprofv3.py",
+}
+LIBRARIES = {"libhipblaslt.so.1": "hipblaslt.c", "libamdhip64.so.7": "hip.c"}
+# In HIP's order, which is not the order of the addresses.
+BUSES = [0x75, 0x05, 0x65, 0x15]
+MI355X = 0x75A3
 
 
 class Machine:
-    """Has the GPUs of a real MI355X host, which call themselves AMD Radeon Graphics."""
+    """A host of two CPUs and four MI355X, which call themselves AMD Radeon Graphics."""
 
-    def __init__(self, folder, shared):
-        self.folder, self._samples = folder, shared / "data/samples"
-        with (self._samples / "rocprofv3/mi355x_radeon_name_agent_info.csv").open() as file:
-            self._agents = list(csv.DictReader(file))
-        self._throttle = throttle_sections(shared)[0]
+    def __init__(self, folder):
+        self.folder = folder
         (folder / "bin").mkdir(parents=True)
-        for name in ("amd-smi", "hipcc"):
-            script = STAND_INS / f"{name.replace('-', '_')}.py"
-            (folder / "bin" / name).write_text(
-                f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", str(script)])} "$@"\n'
-            )
+        for name, script in PROGRAMS.items():
+            command = shlex.join([sys.executable, "-I", str(script)])
+            (folder / "bin" / name).write_text(f'#!/bin/sh\nulimit -c 0\nexec {command} "$@"\n')
             (folder / "bin" / name).chmod(0o755)
-        library = ["gcc", "-shared", "-xc", "-", "-o", folder / "libhipblaslt.so.1"]
-        subprocess.run(library, input=HIPBLASLT, text=True, check=True)
+        for name, source in LIBRARIES.items():
+            subprocess.run(["gcc", "-shared", "-fPIC", STAND_INS / source, "-o", folder / name], check=True)
 
-    def environment(self, *, pci_id=None, users=1, **settings):
+    def environment(self, *, pci_id=MI355X, users=1, **settings):
         """`settings` overrule those that the stand-ins read."""
-        gpus = [agent for agent in self._agents if agent["Agent_Type"] == "GPU"]
         kfd = self.folder / "sys/class/kfd/kfd"
-        for agent in self._agents:
-            node = kfd / "topology/nodes" / agent["Node_Id"]
+        for number, bus in enumerate([0, 0, *BUSES]):
+            node = kfd / f"topology/nodes/{number}"
             node.mkdir(parents=True, exist_ok=True)
-            properties = {key.lower(): value for key, value in agent.items() if value.isdecimal()}
-            properties |= {"device_id": pci_id} if pci_id else {}
-            (node / "properties").write_text("".join(f"{key} {value}\n" for key, value in properties.items()))
-            (node / "gpu_id").write_text(f"{agent['Gpu_Id']}\n")
+            properties = {"simd_count": 1024, "device_id": pci_id, "location_id": bus << 8, "domain": 0}
+            (node / "properties").write_text(
+                "".join(f"{k} {v if bus else 0}\n" for k, v in properties.items())
+            )
+            (node / "gpu_id").write_text(f"{100 * bus}\n")
         for pid in range(users):
             (kfd / f"proc/{pid}/queues/0").mkdir(parents=True, exist_ok=True)
-            (kfd / f"proc/{pid}/queues/0/gpuid").write_text(gpus[0]["Gpu_Id"])
+            (kfd / f"proc/{pid}/queues/0/gpuid").write_text(str(100 * BUSES[0]))
         compiler = EmulatingCompiler(find_hipcc())
         defaults = {
             "folder": str(self.folder),
-            "samples": str(self._samples),
-            "buses": [int(gpu["Location_Id"]) >> 8 for gpu in gpus],
-            "name": gpus[0]["Product_Name"],
-            "arch": gpus[0]["Name"],
-            "units": int(gpus[0]["Cu_Count"]),
-            "throttle": self._throttle,
+            "buses": BUSES,
+            "name": "AMD Radeon Graphics",
+            "arch": "gfx950",
+            "units": 256,
+            "guest": False,
             "build": "rocm",
             "blas": "hipblaslt",
             "fp32_output": True,
@@ -84,6 +71,7 @@ class Machine:
             "STAND_INS": json.dumps(defaults | settings),
             "PYTHONPATH": str(STAND_INS),
             "ROCM_PATH": str(self.folder),
+            "FAKE_CALLS": str(self.folder / "rocprofv3.calls"),
             "FLOPWATCH_SYSFS": str(self.folder / "sys"),
             "FLOPWATCH_LOCK_DIR": str(self.folder),
             "FLOPWATCH_CACHE": str(self.folder / "cache"),

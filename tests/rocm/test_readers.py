@@ -1,15 +1,17 @@
 """What ROCm's programs print, from real samples where there are any."""
 
 import json
+import re
+from types import SimpleNamespace
 
 import pytest
 
 from flopwatch.backends import get_backend
 from flopwatch.backends.rocm import hipblaslt, topology
 from flopwatch.backends.rocm.remarks import read_remarks
-from flopwatch.backends.rocm.telemetry import AmdSmi, read_gpus, read_metrics
+from flopwatch.backends.rocm.telemetry import AmdSmi, capped_share, read_gpus, read_metrics
 from flopwatch.hardware.occupancy import occupancy
-from tests.rocm.machine import throttle_sections
+from flopwatch.measure.monitor import Monitor
 
 
 @pytest.mark.parametrize("name", ["gfx942_remarks", "gfx950_hipkittens_remarks", "multi_kernel_remarks"])
@@ -26,16 +28,16 @@ def test_remarks_are_read_and_our_occupancy_is_the_compilers(shared, name):
         assert occupancy("gfx942", vgprs=kernel.vgprs, sgprs=kernel.sgprs).waves == kernel.occupancy
 
 
-def test_each_form_of_amd_smis_json_gives_the_same_reading(shared):
-    listed = (shared / "data/samples/smi/amd-smi_6.1_metric_power.json").read_text()
-    (gpu,) = json.loads(listed)
+def test_each_form_of_amd_smis_json_gives_the_same_reading():
+    gpu = {"gpu": 0, "power": {"socket_power": {"value": 10, "unit": "W"}}}
+    listed = json.dumps([gpu], indent=4)
     forms = [
         listed,
         f'{{"gpu_data": {listed}}}',
         f"WARNING: [user] is missing groups\n{listed}\n",
         json.dumps([gpu | {"usage": "N/A", "clock": "N/A", "throttle": {"ppt_accumulated": "N/A"}}]),
     ]
-    assert [read_metrics(read_gpus(form)[0], {}).values for form in forms] == [{"power_w": 10}] * 4
+    assert [read_metrics(read_gpus(form)[0]).values for form in forms] == [{"power_w": 10}] * 4
 
 
 @pytest.mark.parametrize("text", ["", "Segmentation fault", '{"gpu_data": "N/A"}', '[{"gpu": 0', "[1]"])
@@ -43,20 +45,43 @@ def test_what_is_not_a_list_of_gpus_is_none(text):
     assert read_gpus(text) == []
 
 
-def test_throttling_is_reckoned_between_two_readings(shared):
-    lifetime = throttle_sections(shared)[0]
-    reading = read_metrics({"throttle": lifetime}, {"throttle": dict.fromkeys(lifetime, 0)})
-    assert reading.values == {"power_capped_share": pytest.approx(0.15374491564826485)}
-    assert reading.counters == {"thermal_throttle": 2190}
-    assert read_metrics({"throttle": dict.fromkeys(lifetime, 0)}, {"throttle": lifetime}).values == {}
+def test_real_output_of_amd_smi(shared):
+    samples = shared / "data/samples/smi"
+    (gpu,) = read_gpus((samples / "amd-smi_6.1_metric_power.json").read_text())
+    assert read_metrics(gpu).values == {"power_w": 10}
+    section = (samples / "amd-smi_6.3_metric_throttle.txt").read_text().split("THROTTLE:")[1]
+    counts = {key.lower(): int(value) for key, value in re.findall(r"(\w+): (\d+)$", section, re.MULTILINE)}
+    now, at_boot = {"throttle": counts}, {"throttle": dict.fromkeys(counts, 0)}
+    assert capped_share(now, at_boot) == pytest.approx(585613 / 3808991)
+    assert capped_share(at_boot, now) is None
+    assert read_metrics(now).counters == {"thermal_throttle": 2190}
+
+
+def test_the_share_at_the_power_cap_leaves_out_amd_smis_start_up(monkeypatch):
+    gpu = SimpleNamespace(now=50.0, capped=3.0)
+
+    def ask(self, command, *_):
+        gpu.now += 0.9  # The GPU idles meanwhile.
+        throttle = {"accumulation_counter": 1000 * gpu.now, "ppt_accumulated": 1000 * gpu.capped}
+        return json.dumps([{"gpu": 0, "bdf": "0000:75:00.0", "throttle": throttle}])
+
+    monkeypatch.setattr(AmdSmi, "ask", ask)
+    monkeypatch.setattr("flopwatch.measure.monitor._PERIOD_S", 1000)
+    for module in "measure.monitor", "backends.rocm.telemetry":
+        monkeypatch.setattr(f"flopwatch.{module}.time", SimpleNamespace(monotonic=lambda: gpu.now))
+    smi = AmdSmi("amd-smi", "0000:75:00")
+    for share in 0.75, 0.0, 1.0:
+        with Monitor(smi.read) as monitor:
+            gpu.now, gpu.capped = gpu.now + 0.6, gpu.capped + 0.6 * share
+        assert monitor.values() == {"power_capped_share": share}
 
 
 def test_the_clock_is_the_chiplets_mean_and_an_idle_gpu_gives_none():
     clock = {"gfx_0": {"clk": {"value": 2000}}, "gfx_1": {"clk": {"value": 1900}}, "gfx_2": {"clk": "N/A"}}
-    assert read_metrics({"clock": clock, "usage": {"gfx_activity": {"value": 99}}}, {}).values == {
+    assert read_metrics({"clock": clock, "usage": {"gfx_activity": {"value": 99}}}).values == {
         "clock_mhz": 1950
     }
-    assert read_metrics({"clock": clock, "usage": {"gfx_activity": {"value": 0}}}, {}).values == {}
+    assert read_metrics({"clock": clock, "usage": {"gfx_activity": {"value": 0}}}).values == {}
 
 
 def test_an_amd_smi_that_does_not_run_gives_no_reading(tmp_path):
@@ -85,6 +110,10 @@ def test_masks_that_hide_every_gpu_are_named(monkeypatch, masks, cause):
         (
             "HW Exception by GPU node-2 (Agent handle: 0x55) reason :GPU Hang\n",
             "the driver reset the GPU: GPU Hang",
+        ),
+        (
+            "Memory access fault by GPU node-2 (Agent handle: 0x55) on address (nil). Reason: Unknown.\n",
+            "on address (nil) (Unknown): flopwatch check --emulate may show where",
         ),
         ("Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION: x", "with HSA_STATUS_ERROR_EXCEPTION"),
     ],

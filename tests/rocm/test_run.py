@@ -28,8 +28,8 @@ def gemm(a, b, c):
 
 
 @pytest.fixture
-def machine(tmp_path, shared):
-    return Machine(tmp_path / "machine", shared)
+def machine(tmp_path):
+    return Machine(tmp_path / "machine")
 
 
 def variant(root, name, code=RIGHT, **keys):
@@ -58,7 +58,8 @@ def test_a_stock_rung_is_built_checked_timed_against_hipblaslt_and_stored(cli, m
     assert (build["arch"], build["kernels"][0]["instructions"]["mfma"]) == ("gfx950", 32)
     (baseline,) = result["baselines"]
     assert (baseline["version"], baseline["details"]["solution"]) == ("1.2.0", "1128")
-    assert (result["telemetry"]["clock_mhz"], result["telemetry"]["power_capped_share"]) == (2100, 0.25)
+    assert (result["telemetry"]["clock_mhz"], result["telemetry"]["power_capped_share"]) == (2100, 1)
+    assert stored["protocol"] == "paired/hot/normal/v3"
     assert not {"shared_gpu", "thermal_throttle"} & set(result.get("flags", []))
 
 
@@ -87,13 +88,32 @@ print(len({launch(number) for number in range(100)}))
     assert int(sets) * 24 >= 512
 
 
+def test_only_the_new_protocol_times_with_events_that_have_no_fence(machine):
+    script = """
+import ctypes, torch, rocm_torch
+from flopwatch.backends import get_backend
+from flopwatch.measure.protocol import Protocol
+from flopwatch.measure.trial import try_kernel
+from flopwatch.ops.gemm import Gemm, Library, Problem
+
+backend, problem = get_backend("rocm"), Problem(dict.fromkeys("mnk", 64), "fp32", "fp32", "nk")
+runtime, kernel = backend.runtime(0), Library("mm", lambda a, b, c: c.copy_(a @ b.T))
+for timer in "paired/v2", "paired":
+    protocol = Protocol.of(backend, timer, "hot", 0.01)
+    timed = try_kernel(runtime, Gemm(), problem, kernel, protocol, library=False)
+    print(timed.status, ctypes.c_int.in_dll(rocm_torch.hip, "events").value > 0)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], env=os.environ | machine.environment())
+    assert said.split() == [b"ok", b"False", b"ok", b"True"]
+
+
 def test_the_schedulers_mask_is_kept_and_telemetry_follows_the_pci_address(cli, machine, tmp_path):
     variant(tmp_path, "right")
     environment = machine.environment(buses=[0x05, 0x15, 0x65, 0x75, 0x85]) | {"ROCR_VISIBLE_DEVICES": "3"}
     _, records = run(cli, environment, "--device", 0)
     assert records["run"][0]["device"]["card"] == "0000:75:00"
     # To amd-smi that is GPU 1.
-    assert records["result"][0]["telemetry"]["power_w"] == 11
+    assert records["result"][0]["telemetry"]["power_w"] == 701
 
 
 def test_a_fault_a_hang_and_a_missing_baseline_are_results_whatever_amd_smi_says(cli, machine, tmp_path):
@@ -152,16 +172,22 @@ def test_with_no_usable_gpu_it_says_why(cli, machine, settings, variables, cause
 
 
 def test_the_self_test_tells_what_holds_from_what_does_not(cli, machine):
-    answer = cli.json("doctor", "--self-test", env=machine.environment(fp32_output=False), status=1)
+    answer = cli.json(
+        "doctor", "--self-test", env=machine.environment(fp32_output=False, guest=True), status=1
+    )
     report = json.loads(Path(answer["report"]).read_text())
     assert report["checks"] == answer["checks"]
     assert report["device"]["name"] == "MI355X" and "bdf" in report["amd-smi"]["list"]
     held = {check["name"]: check["found"] for check in report["checks"]}
-    # The stand-ins have no cache, no profiler and no fp32 output, and launches and faults are not the GPU's.
-    del held["a cold cache is cold beyond the L2"], held["profiler"]
+    # The stand-ins have no cache, no fence and no fp32 output, and launches and faults are not the GPU's.
+    del (
+        held["a cold cache is cold beyond the L2"],
+        held["events without the system fence time the whole kernel"],
+    )
     assert [name for name in held if not held[name]] == [
         "hipBLASLt runs for bf16 to fp32, and names its version and solution",
         "a refused launch is a failure",
         "a memory fault is a result, with its cause",
     ]
-    assert len(held) == 20
+    assert len(held) == 23
+    assert [profile["counters"]["SQ_WAVES"] for profile in report["counters"]] == [1216, 2432]

@@ -24,10 +24,12 @@ def torch_build() -> str:
 
 class GpuRuntime(Runtime):
     def __init__(self, index: int) -> None:
-        count = self.device_count = torch.cuda.device_count()
-        if index >= count:
-            raise InputError(f"there is no GPU {index}: {count} are visible, counted from 0")
         try:
+            # Until then PyTorch counts GPUs by amdsmi or NVML, which can disagree with the runtime.
+            torch.cuda.init()
+            count = self.device_count = torch.cuda.device_count()
+            if index >= count:
+                raise InputError(f"there is no GPU {index}: {count} are visible, counted from 0")
             torch.cuda.set_device(index)
             self.properties = torch.cuda.get_device_properties(index)
         except RuntimeError as error:

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -24,10 +25,19 @@ Turn = tuple[Contender, int]
 
 
 class GpuClock(Clock):
+    """`new_event` makes an event with the methods of PyTorch's."""
+
     interleaves = True
 
-    def __init__(self, device: torch.device, flush_bytes: int, read_mhz: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        device: torch.device,
+        flush_bytes: int,
+        read_mhz: Callable[[], float],
+        new_event: Callable[[], Any] = lambda: torch.cuda.Event(enable_timing=True),
+    ) -> None:
         self._device = device
+        self._new_event = new_event
         self._read_mhz = read_mhz
         self._highest_mhz = 0.0
         self._flush_bytes = flush_bytes
@@ -35,7 +45,7 @@ class GpuClock(Clock):
 
     def _events(self, count: int) -> list[torch.cuda.Event]:
         while len(self._pool) < count:
-            self._pool.append(torch.cuda.Event(enable_timing=True))
+            self._pool.append(self._new_event())
             self._pool[-1].record()  # An event is created when first recorded.
         return self._pool[:count]
 
@@ -45,7 +55,7 @@ class GpuClock(Clock):
 
     @cached_property
     def _cycles_per_s(self) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start, end = self._new_event(), self._new_event()
         torch.cuda._sleep(_CALIBRATION_CYCLES)
         start.record()
         torch.cuda._sleep(_CALIBRATION_CYCLES)

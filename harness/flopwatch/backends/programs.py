@@ -39,6 +39,7 @@ def ask_program(*command: str) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise EnvironmentFailure(f"{command[0]} does not run: {error}") from error
     if done.returncode != 0:
-        said = (done.stderr or done.stdout).strip().partition("\n")[0]
+        lines = (done.stderr or done.stdout).strip().splitlines() or [""]
+        said = lines[-1 if lines[0].startswith("Traceback") else 0]
         raise EnvironmentFailure(f"{' '.join(command)} failed with status {done.returncode}: {said}")
     return done.stdout or done.stderr

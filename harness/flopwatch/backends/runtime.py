@@ -33,11 +33,15 @@ class Contender:
 
 @dataclass(frozen=True)
 class Reading:
-    """The device's state. `counters` only rise: one that moves during a measurement names a flag."""
+    """The device's state. `counters` only rise: one that moves during a measurement names a flag.
+
+    `capped_s` is the time at the power cap so far, on a device that counts it.
+    """
 
     values: dict[str, float] = field(default_factory=dict)
     flags: frozenset[str] = frozenset()
     counters: dict[str, float] = field(default_factory=dict)
+    capped_s: float | None = None
 
 
 class Clock(ABC):
@@ -107,6 +111,9 @@ class Runtime(ABC):
     def accumulator_bits(self, dtype: str) -> int:
         """The fraction bits that the matrix units keep while they sum products of this type."""
         return 23
+
+    def select_events(self, *, fenced: bool) -> None:  # noqa: B027
+        """Makes `clock` time with or without a cache flush at each event, where the vendor has both."""
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for all of the device's streams."""

@@ -2,6 +2,7 @@
 
 import statistics
 import threading
+import time
 from collections.abc import Callable
 from types import TracebackType
 from typing import Self
@@ -26,12 +27,14 @@ class Monitor:
 
     def __enter__(self) -> Self:
         self._first = self._read()
+        self._started = time.monotonic()
         self._thread.start()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self._elapsed_s = time.monotonic() - self._started
         self._done.set()
         self._thread.join()
         self._readings.append(self._read())
@@ -39,10 +42,14 @@ class Monitor:
     def values(self) -> dict[str, float]:
         """Means over the timing."""
         names = sorted({name for reading in self._readings for name in reading.values})
-        return {
-            name: round(statistics.fmean(r.values[name] for r in self._readings if name in r.values), 2)
+        means = {
+            name: statistics.fmean(r.values[name] for r in self._readings if name in r.values)
             for name in names
         }
+        before, after = self._first.capped_s, self._readings[-1].capped_s
+        if before is not None and after is not None:
+            means["power_capped_share"] = min(1.0, (after - before) / self._elapsed_s)
+        return {name: round(mean, 2) for name, mean in means.items()}
 
     def flags(self) -> set[str]:
         last = self._readings[-1].counters

@@ -6,8 +6,10 @@ from flopwatch.backends.base import Backend
 from flopwatch.core.errors import InputError, suggest
 
 # A change to a timer that can move a number makes a new version, whose series start anew. The old version
-# stays, so that its series can go on and its findings be confirmed. A CPU uses the first, and a GPU the last.
-VERSIONS = {"paired": (1, 2), "sustained": (2,)}
+# stays, so that its series can go on and its findings be confirmed.
+VERSIONS = {"paired": (1, 2, 3), "sustained": (2, 3)}
+# The newest version that each backend has. A timer that began later is at its first.
+_NEWEST = {"cpu": 1, "cuda": 2, "rocm": 3}
 CACHES = ("cold", "hot")
 
 
@@ -35,7 +37,7 @@ class Protocol:
         cls, backend: Backend, timer: str = "paired", cache: str | None = None, budget_s: float | None = None
     ) -> "Protocol":
         """`timer` may name its version, as `paired/v1` does."""
-        known = {name: (name, versions[-1 if backend.is_gpu else 0]) for name, versions in VERSIONS.items()}
+        known = {name: (name, max(versions[0], _NEWEST[backend.name])) for name, versions in VERSIONS.items()}
         for name, versions in VERSIONS.items():
             known |= {f"{name}/v{v}": (name, v) for v in versions if v <= known[name][1]}
         if timer not in known:
@@ -61,3 +63,8 @@ class Protocol:
     def refined(self) -> bool:
         """Whether pairs allow for a GPU's power limit, and for what its events add."""
         return self.timer == "paired" and self.version >= 2
+
+    @property
+    def fenced_events(self) -> bool:
+        """Whether HIP's events make a system-scope release, as they do by default."""
+        return self.version < 3

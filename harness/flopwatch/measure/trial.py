@@ -50,6 +50,8 @@ def try_kernel(
     screening: bool = False,
 ) -> Measurement:
     """With no protocol it only checks. An exception from the kernel itself is the caller's to handle."""
+    if protocol:
+        runtime.select_events(fenced=protocol.fenced_events)
     try:
         workload = Workload(operation, problem, runtime)
         checker = Checker(workload, workload.bind(subject.launch))

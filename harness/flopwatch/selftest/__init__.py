@@ -1,4 +1,4 @@
-"""Tries on a real AMD GPU each thing that the ROCm backend assumes, and writes one report."""
+"""`flopwatch doctor --self-test`: checks the ROCm backend's assumptions on a GPU, and writes a report."""
 
 import json
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from flopwatch.core.errors import FlopwatchError
 from flopwatch.core.paths import make_state_dir
 from flopwatch.core.redact import redact
 from flopwatch.measure.executor import Executor
-from flopwatch.selftest.assumptions import Trials
+from flopwatch.selftest.checks import GpuChecks
 
 _OPENS = "the device opens, and has a compiler"
 
@@ -36,10 +36,10 @@ def self_test(device_index: int, progress: Callable[[Check], None]) -> tuple[lis
         with Executor(backend, device_index) as executor:
             evidence |= {"device": executor.device.model_dump(), "environment": executor.environment}
             note(Check(_OPENS, True, f"{executor.device.name}, {backend.compiler().version}"))
-            for check in Trials(executor, evidence).all():
+            for check in GpuChecks(executor, evidence).all():
                 note(check)
     except FlopwatchError as error:
-        note(Check("the trials come to an end" if checks else _OPENS, False, error.message))
+        note(Check("the self-test runs to its end" if checks else _OPENS, False, error.message))
     for check in backend.checks():
         note(check)
     smi = AmdSmi(find_rocm_program("amd-smi"), None)

@@ -1,13 +1,17 @@
-"""The assumptions, each tried through the same builds, workers and checker as a run."""
+"""The self-test's checks. They use the same builds, workers, checker and profiler as a run."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from flopwatch.backends.base import Check
+from flopwatch.backends.programs import ask_program
 from flopwatch.backends.rocm.remarks import read_remarks
 from flopwatch.build import build_all
+from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.paths import bundled
-from flopwatch.core.records import Shape
+from flopwatch.core.records import Baseline, Result, Shape
+from flopwatch.counters.collect import Collector
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Case
@@ -27,14 +31,18 @@ _TILES: Shape = {"m": 512, "n": 256, "k": 384}
 _SKINNY: Shape = {"m": 16, "n": 8192, "k": 4096}
 _COLD_SLOWDOWN = 1.05
 _STALL_TIMEOUT_S = 5.0
+# Without the fence a reading should shorten, by a few microseconds.
+_UNFENCED_SHARE = (0.5, 1.05)
+# The fraction bits of an fp8 product that `RocmRuntime.accumulator_bits` relies on.
+_FP8_BITS = {"gfx942": 23, "gfx950": 13}
 
 
 def _outcome(measurement: Measurement) -> str:
     return f"{measurement.status}: {measurement.reason}" if measurement.reason else measurement.status
 
 
-class Trials:
-    """What each trial found is added to `evidence`."""
+class GpuChecks:
+    """Details for the report are added to `evidence`."""
 
     def __init__(self, executor: Executor, evidence: dict[str, object]) -> None:
         self._executor, self._evidence = executor, evidence
@@ -68,8 +76,12 @@ class Trials:
         yield self._baseline(
             "bf16 to fp32", self._measure("torch-fp32-out", _TILE, self._protocol("paired", "hot", 0.05))
         )
-        yield from self._cache_and_telemetry()
+        yield self._fp8_precision()
+        yield from self._timing()
+        yield from self._telemetry()
         yield from self._faults()
+        # Last, since a profiler that hangs can leave the GPU unusable.
+        yield self._counters()
 
     def _resources(self) -> Check:
         artifact = self._artifacts[self._cases["pingpong"].recipe]
@@ -91,19 +103,39 @@ class Trials:
         shown = ", ".join(f"{key} {value}" for key, value in baseline.details.items() if key != "command")
         return Check(name, proven, f"{baseline.name} {baseline.version or 'of unknown version'}, {shown}")
 
-    def _cache_and_telemetry(self) -> Iterator[Check]:
-        hot = self._measure("torch", _SKINNY, self._protocol("paired", "hot", 0.3))
-        cold = self._measure("torch", _SKINNY, self._protocol("paired", "cold", 0.3))
-        name = "a cold cache is cold beyond the L2"
-        if hot.time_s and cold.time_s:
-            detail = f"reading 64 MiB takes {hot.time_s * 1e6:.1f} us hot and {cold.time_s * 1e6:.1f} us cold"
-            yield Check(name, cold.time_s > _COLD_SLOWDOWN * hot.time_s, detail)
-        else:
-            yield Check(name, False, _outcome(cold if hot.time_s else hot))
-        long = self._measure("torch", _SKINNY, self._protocol("sustained", "hot", 3.0))
-        complete = {"clock_mhz", "power_w", "power_capped_share"} <= long.telemetry.keys()
+    def _fp8_precision(self) -> Check:
+        name = "fp8 sums keep the bits that the checker's tolerance needs"
+        executor, needed = self._executor, _FP8_BITS.get(self._executor.device.arch or "", 23)
+        command = [sys.executable, "-m", "flopwatch.selftest.fp8_precision", str(executor.device_index)]
+        try:
+            bits = int(ask_program(*command).split()[-1])
+        except EnvironmentFailure as failure:
+            return Check(name, False, failure.message)
+        return Check(name, bits >= needed, f"{bits} fraction bits within one instruction; it needs {needed}")
+
+    def _timing(self) -> Iterator[Check]:
+        protocols = [("paired", "hot"), ("paired", "cold"), ("paired/v2", "hot")]
+        timed = [self._measure("torch", _SKINNY, self._protocol(*each, 0.3)) for each in protocols]
+        hot, cold, fenced = (1e6 * (measurement.time_s or 0) for measurement in timed)
+        failure = next((_outcome(measurement) for measurement in timed if not measurement.time_s), None)
         yield Check(
-            "amd-smi gives clock, power and throttling", complete, str(long.telemetry or _outcome(long))
+            "a cold cache is cold beyond the L2",
+            not failure and cold > _COLD_SLOWDOWN * hot,
+            failure or f"reading 64 MiB takes {hot:.1f} us hot and {cold:.1f} us cold",
+        )
+        yield Check(
+            "events without the system fence time the whole kernel",
+            not failure and _UNFENCED_SHARE[0] < hot / fenced < _UNFENCED_SHARE[1],
+            failure or f"they read {hot:.1f} us, and PyTorch's {fenced:.1f} us",
+        )
+
+    def _telemetry(self) -> Iterator[Check]:
+        long = self._measure("torch", _SKINNY, self._protocol("sustained", "hot", 3.0))
+        guest = "" if "power_capped_share" in long.telemetry else "; no throttle counters, as in a VM's guest"
+        yield Check(
+            "amd-smi gives clock and power",
+            {"clock_mhz", "power_w"} <= long.telemetry.keys(),
+            f"{long.telemetry}{guest}" if long.status == "ok" else _outcome(long),
         )
         yield Check(
             "the GPU is seen to be ours alone",
@@ -125,3 +157,21 @@ class Trials:
         yield Check("a hang is a result", stall.status == "timed_out", _outcome(stall))
         after = self._measure("swizzled", _TILE)
         yield Check("the GPU works after a fault and a hang", after.status == "ok", _outcome(after))
+
+    def _counters(self) -> Check:
+        """Every pass that the nightly asks for, on a stock kernel and on hipBLASLt."""
+        name, case = "rocprofv3 collects counters", self._cases["swizzled"]
+        artifact = self._artifacts[case.recipe]
+        if artifact.status != "ok":
+            return Check(name, False, f"{artifact.status}: {artifact.reason}")
+        collector = Collector(self._executor, Protocol.of(self._executor.backend), "all", lambda _: None)
+        result = Result(
+            id="-", run="-", variant="swizzled", op="gemm", shape=case.shape, status="unsupported"
+        )
+        result.baselines = [Baseline(name="hipBLASLt")]
+        collector.add(case, artifact, result)
+        profiles = collector.collect(lambda _: None)
+        self._evidence["counters"] = [profile.model_dump(mode="json") for profile in profiles]
+        reason = next((profile.reason for profile in profiles if profile.reason), None)
+        valid = all(profile.valid for profile in profiles)
+        return Check(name, valid, reason or f"{len(profiles[0].counters)} counters")

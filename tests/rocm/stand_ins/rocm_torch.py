@@ -12,6 +12,7 @@ import torch
 
 settings = json.loads(os.environ["STAND_INS"])
 real_device, real_mm = torch.device, torch.mm
+initialised = []
 
 
 def visible():
@@ -20,6 +21,12 @@ def visible():
         if mask in os.environ:
             buses = [buses[int(i)] for i in os.environ[mask].split(",") if int(i) < len(buses)]
     return buses
+
+
+def init():
+    initialised[:] = visible()
+    if not initialised:
+        raise RuntimeError("No HIP GPUs are available")
 
 
 def properties(index):
@@ -88,15 +95,18 @@ setattr(torch.version, "hip" if settings["build"] == "rocm" else "cuda", "7.0.51
 torch.device, torch.mm, torch._scaled_mm = AnyDevice("device", (), {}), mm, scaled_mm
 torch.backends.cuda.preferred_blas_library = lambda name: None
 vars(torch.cuda).update(
-    is_available=lambda: settings["build"] == "rocm" and bool(visible()),
-    device_count=lambda: len(visible()),
+    init=init,
+    # Before the runtime is up these ask amdsmi, which finds nothing.
+    is_available=lambda: bool(initialised),
+    device_count=lambda: len(initialised),
     get_device_properties=properties,
     mem_get_info=lambda device: (8 << 30, 288 << 30),
     Event=Event,
-    current_stream=lambda: SimpleNamespace(query=lambda: False),
+    current_stream=lambda: SimpleNamespace(query=lambda: False, cuda_stream=0x7F0012345678),
     **dict.fromkeys(["set_device", "synchronize", "empty_cache", "_sleep"], lambda *_: None),
 )
 ctypes.CDLL(f"{settings['folder']}/libhipblaslt.so.1")
+hip = ctypes.CDLL(f"{settings['folder']}/libamdhip64.so.7")
 # All memory is the device's, but for the lowest addresses.
 emulator = ctypes.CDLL(settings["emulator"], ctypes.RTLD_GLOBAL)
 emulator.emu_begin(settings["arch"] == "gfx950", (ctypes.c_size_t * 2)(1 << 21, 1 << 47), 1)

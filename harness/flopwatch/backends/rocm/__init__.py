@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from flopwatch.backends.runtime import Runtime
 
 # What ROCm's runtime prints before it aborts the process.
-_FAULT = re.compile(r"Memory access fault by GPU.*?(on address \w+)\. Reason: (.*?)\.?$", re.MULTILINE)
+_FAULT = re.compile(r"Memory access fault by GPU.*?(on address \S+)\. Reason: (.*?)\.?$", re.MULTILINE)
 _EXCEPTION = re.compile(r"HW Exception by GPU.*reason ?: ?(.+)")
 _QUEUE_ERROR = re.compile(r"aborting with error ?: (HSA_STATUS_\w+)")
 

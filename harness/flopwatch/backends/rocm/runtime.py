@@ -3,17 +3,20 @@
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from flopwatch.backends.gpu import MIB, GpuRuntime, torch_build
+from flopwatch.backends.gpu_clock import GpuClock
 from flopwatch.backends.programs import loaded_libraries
 from flopwatch.backends.rocm import hipblaslt, topology
 from flopwatch.backends.rocm.compiler import find_rocm_program
+from flopwatch.backends.rocm.events import UnfencedEvent, hip_runtime
 from flopwatch.backends.rocm.fp8 import fp8_dtype
 from flopwatch.backends.rocm.telemetry import AmdSmi
 from flopwatch.backends.runtime import Reading
@@ -28,8 +31,11 @@ _INFINITY_CACHE_BYTES = 256 * MIB
 
 
 def _require_gpu() -> None:
-    if torch_build() == "ROCm" and torch.cuda.is_available():
-        return
+    if torch_build() == "ROCm":
+        # Not is_available(), which may ask amdsmi and miss a GPU that works.
+        with suppress(RuntimeError):
+            torch.cuda.init()
+            return
     causes = []
     if not topology.gpus():
         causes.append("there is no AMD GPU here (a container needs --device /dev/kfd --device /dev/dri)")
@@ -56,6 +62,13 @@ class RocmRuntime(GpuRuntime):
         self._arch: str = self.properties.gcnArchName.partition(":")[0]
         self._address, self._candidates = self._locate()
         self._smi = AmdSmi(find_rocm_program("amd-smi"), self._address)
+        new_event = partial(UnfencedEvent, hip_runtime())
+        self._fenced_clock = self.clock
+        self.clock = GpuClock(self.torch_device, self.flush_bytes, self.clock_mhz, new_event)
+        self._unfenced_clock = self.clock
+
+    def select_events(self, *, fenced: bool) -> None:
+        self.clock = self._fenced_clock if fenced else self._unfenced_clock
 
     def _locate(self) -> tuple[str | None, list[topology.Gpu]]:
         """The PCI address, and the driver's nodes that may be this GPU. An older PyTorch gives no address."""
@@ -63,7 +76,7 @@ class RocmRuntime(GpuRuntime):
         if not hasattr(self.properties, "pci_bus_id"):
             return gpus[0].address if len({gpu.address for gpu in gpus}) == 1 else None, gpus
         parts = (getattr(self.properties, f"pci_{part}_id") for part in ("domain", "bus", "device"))
-        address = topology.spell_address(*parts)
+        address = topology.pci_address(*parts)
         return address, [gpu for gpu in gpus if gpu.address == address] or gpus
 
     def _spec(self) -> DeviceSpec | None:
@@ -103,6 +116,11 @@ class RocmRuntime(GpuRuntime):
 
     def dtype(self, name: str) -> torch.dtype:
         return fp8_dtype(self._arch) if name == "fp8" else super().dtype(name)
+
+    def accumulator_bits(self, dtype: str) -> int:
+        # gfx950 cuts fp8 products to 13 bits below the largest of one instruction, but sums the instructions
+        # in fp32. At every K that loses no more than an accumulator of 16 bits.
+        return 16 if (dtype, self._arch) == ("fp8", "gfx950") else super().accumulator_bits(dtype)
 
     def adapt(self, entry: Callable[..., Any], module: Path) -> Callable[..., Any]:
         runtimes = loaded_libraries("libamdhip64")

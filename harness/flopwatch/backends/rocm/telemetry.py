@@ -5,6 +5,8 @@ import math
 import re
 import statistics
 import subprocess
+import time
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -40,8 +42,18 @@ def _number(tree: Any, *path: str) -> float | None:
     return float(found) if isinstance(found, int | float) and math.isfinite(found) else None
 
 
-def read_metrics(gpu: dict[str, Any], earlier: dict[str, Any]) -> Reading:
-    """`earlier` is the reading before, from which the share of time at the power cap is reckoned."""
+def capped_share(gpu: dict[str, Any], earlier: dict[str, Any]) -> float | None:
+    """The share of the time between two readings that was spent at the power cap."""
+
+    def rise(counter: str) -> float | None:
+        now, then = _number(gpu, "throttle", counter), _number(earlier, "throttle", counter)
+        return None if now is None or then is None or now < then else now - then
+
+    ticks, capped = rise("accumulation_counter"), rise("ppt_accumulated")
+    return None if ticks is None or capped is None else capped / max(ticks, 1)
+
+
+def read_metrics(gpu: dict[str, Any]) -> Reading:
     # Each chiplet has its own clock.
     clocks = [mhz for xcd in range(8) if (mhz := _number(gpu, "clock", f"gfx_{xcd}", "clk"))]
     values = {"temperature_c": _number(gpu, "temperature", "hotspot")}
@@ -49,14 +61,6 @@ def read_metrics(gpu: dict[str, Any], earlier: dict[str, Any]) -> Reading:
     if activity is None or activity >= _BUSY_PCT:
         values["clock_mhz"] = statistics.fmean(clocks) if clocks else None
         values["power_w"] = _number(gpu, "power", "socket_power")
-
-    def rise(counter: str) -> float | None:
-        now, then = _number(gpu, "throttle", counter), _number(earlier, "throttle", counter)
-        return None if now is None or then is None or now < then else now - then
-
-    ticks, capped = rise("accumulation_counter"), rise("ppt_accumulated")
-    if ticks and capped is not None:
-        values["power_capped_share"] = capped / ticks
     heat = [_number(gpu, "throttle", f"{cause}_accumulated") for cause in _THERMAL]
     known = [count for count in heat if count is not None]
     return Reading(
@@ -71,6 +75,7 @@ class AmdSmi:
     def __init__(self, program: str | None, address: str | None) -> None:
         self._program, self._address = program, address
         self._last: dict[str, Any] = {}
+        self._last_at = self._capped_s = 0.0
 
     def ask(self, *arguments: str) -> str:
         """What it prints. After one failure to answer it is left alone, so that it costs no more time."""
@@ -102,5 +107,9 @@ class AmdSmi:
         gpus = [] if self._index is None else read_gpus(self.ask("metric", "--gpu", str(self._index)))
         if not gpus:
             return Reading()
-        earlier, self._last = self._last, gpus[0]
-        return read_metrics(gpus[0], earlier)
+        # Seconds, not a share: the span between readings includes amd-smi's start-up, when the GPU may idle.
+        gpu, now = gpus[0], time.monotonic()
+        share = capped_share(gpu, self._last or gpu)
+        self._capped_s += (share or 0.0) * (now - self._last_at)
+        self._last, self._last_at = gpu, now
+        return replace(read_metrics(gpu), capped_s=None if share is None else self._capped_s)

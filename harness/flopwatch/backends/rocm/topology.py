@@ -16,7 +16,7 @@ class Gpu:
     gpu_id: str | None
 
 
-def spell_address(domain: int, bus: int, device: int) -> str:
+def pci_address(domain: int, bus: int, device: int) -> str:
     # Without the function number, which partitions of one card differ in.
     return f"{domain:04x}:{bus:02x}:{device:02x}"
 
@@ -56,7 +56,7 @@ def gpus() -> list[Gpu]:
             continue
         if node.get("simd_count") and "device_id" in node:
             location = node.get("location_id", 0)
-            address = spell_address(node.get("domain", 0), location >> 8 & 0xFF, location >> 3 & 0x1F)
+            address = pci_address(node.get("domain", 0), location >> 8 & 0xFF, location >> 3 & 0x1F)
             found.append(Gpu(node["device_id"], address, _read(path.with_name("gpu_id"))))
     return found
 
