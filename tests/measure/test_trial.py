@@ -95,7 +95,7 @@ def test_nothing_stands_in_for_a_library_that_fails(runtime, launch, words):
 
 def test_the_library_is_timed_alone_when_asked(runtime):
     assert trial(runtime).baselines[0].alone_time_s is None
-    assert trial(runtime, library_alone=True).baselines[0].alone_time_s > 0
+    assert trial(runtime, alone=True).baselines[0].alone_time_s > 0
 
 
 def test_a_shape_that_does_not_fit_is_unsupported(runtime):

@@ -128,8 +128,9 @@ def test_a_fault_a_hang_and_a_missing_baseline_are_results_whatever_amd_smi_says
         "ok",
         None,
         None,
-        ["no_baseline"],
+        ["no_baseline", "no_tuned_baseline"],
     )
+    assert "no tuned baseline: hipblaslt/hipblaslt-ext.hpp is not installed: install" in wide["reason"]
     assert "not supported for ROCm" in wide["reason"]
     assert {name for result in records["result"] for name in result.get("telemetry", ())} == {
         "event_overhead_us"

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from flopwatch.core.records import Device
-from flopwatch.ops.base import Library, Problem, Unsupported
+from flopwatch.ops.base import Library, Problem, Solutions, Unsupported
 
 # Launches a kernel on one of the workload's sets of buffers, by number.
 Launch = Callable[[int], object]
@@ -102,6 +102,10 @@ class Runtime(ABC):
     @abstractmethod
     def gemm(self, problem: Problem) -> Library:
         """The vendor's GEMM for exactly these types and this layout. May raise `Unsupported`."""
+
+    def gemm_solutions(self, problem: Problem) -> Solutions | None:
+        """The library's kernels for the tuned baseline, if it has a choice. May raise `Unsupported`."""
+        return None
 
     def dtype(self, name: str) -> torch.dtype:
         if name == "fp8":

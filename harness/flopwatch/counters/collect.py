@@ -20,6 +20,7 @@ from flopwatch.counters.session import Session
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
+from flopwatch.ops.base import TUNED
 
 # Starting PyTorch under a profiler takes longer than most launches, so subjects share a start.
 _BATCH = 32
@@ -72,9 +73,10 @@ class Collector:
         sides: dict[str | None, str] = {None: f"{result.variant} {operation.name} {problem}"}
         self._subjects[sides[None]] = Subject(operation.source, problem, case.target(artifact))
         for baseline in result.baselines:
-            # A variant that is a baseline has been added already, so any other name is the library's.
+            # A variant that is a baseline has been added already, so any other name is a library's.
             sides[baseline.name] = key = f"{baseline.name} {operation.name} {problem}"
-            self._subjects.setdefault(key, Subject(operation.source, problem, None))
+            solution = baseline.details["solution"] if baseline.name.endswith(TUNED) else None
+            self._subjects.setdefault(key, Subject(operation.source, problem, None, solution))
         self._waiting.append((result, sides))
 
     def collect(self, write: Callable[[Record], None]) -> list[Profile]:

@@ -25,11 +25,12 @@ class ProfilerFailure(Exception):
 
 @dataclass(frozen=True)
 class Subject:
-    """A built variant at a problem; with no `target`, the operation's library."""
+    """A built variant at a problem; with no `target`, the operation's library, or that `solution` of it."""
 
     operation: Path | None
     problem: Problem
     target: Target | None
+    solution: str | None = None
 
 
 @dataclass(frozen=True)

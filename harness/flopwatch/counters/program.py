@@ -32,7 +32,7 @@ def _launch(subject: Subject, plan: LaunchPlan, runtime: Runtime) -> None:
     if subject.target:
         launch = workload.bind(load(subject.target))
     else:
-        library = operation.baseline(subject.problem, runtime)
+        library = workload.library(subject.solution)
         assert library is not None
         launch = workload.bind(library.launch)
     for _ in range(_WARM_UPS):

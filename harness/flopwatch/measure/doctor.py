@@ -1,14 +1,14 @@
 """What this machine has of what flopwatch needs, and how to get the rest."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from flopwatch.backends.base import Backend, Check
 from flopwatch.build.compiled import python_includes
 from flopwatch.core.errors import FlopwatchError
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.job import Job, Target
+from flopwatch.measure.job import Job, Search, Target
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.base import Problem
 
@@ -30,21 +30,24 @@ def _compiler(backend: Backend) -> str:
     return version
 
 
-def _baseline(executor: Executor) -> Check:
-    """Really runs it, since a library can be installed and still fail."""
+def _baselines(executor: Executor) -> Iterator[Check]:
+    """Really runs them, since a library can be installed and still fail."""
     dtype = "bf16" if executor.backend.is_gpu else "fp32"
+    problem = Problem({"m": 256, "n": 256, "k": 256}, dtype, dtype, "nk")
+    protocol = Protocol.of(executor.backend, "paired", "hot", 0.01)
     with tempfile.TemporaryDirectory() as folder:
         probe = Path(folder) / "probe.py"
         probe.write_text(_PROBE)
-        problem = Problem({"m": 256, "n": 256, "k": 256}, dtype, dtype, "nk")
-        protocol = Protocol.of(executor.backend, "paired", "hot", 0.01)
         measurement = executor.measure(
             Job(Target("probe", probe, "probe", "gemm"), None, problem, protocol, screening=True)
         )
-    if not measurement.baselines:
-        return Check("baseline", False, f"{measurement.reason}: reinstall PyTorch for this device")
-    baseline = measurement.baselines[0]
-    return Check("baseline", True, " ".join(filter(None, [baseline.name, baseline.version])))
+    if measurement.baselines:
+        baseline = measurement.baselines[0]
+        yield Check("baseline", True, " ".join(filter(None, [baseline.name, baseline.version])))
+    else:
+        yield Check("baseline", False, f"{measurement.reason}: reinstall PyTorch for this device")
+    if tuned := executor.search(Search(None, problem, protocol)):
+        yield Check("tuned baseline", not tuned.reason, tuned.reason or f"at 256, solution {tuned.solution}")
 
 
 def diagnose(backend: Backend, device_index: int, *, open_device: bool) -> list[Check]:
@@ -56,7 +59,7 @@ def diagnose(backend: Backend, device_index: int, *, open_device: bool) -> list[
             detail = (
                 f"{executor.device.name} ({executor.device.arch}), PyTorch {executor.environment['torch']}"
             )
-            found.append(_baseline(executor))
+            found.extend(_baselines(executor))
         return detail
 
     first = _check("device", device) if open_device else Check("device", False, "none in this machine")

@@ -2,22 +2,25 @@
 
 import os
 import signal
-import sys
+from dataclasses import replace
 from functools import cached_property
 from multiprocessing.reduction import send_handle
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from flopwatch.backends.base import Backend
+from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Device
 from flopwatch.core.redact import redact
 from flopwatch.measure.device_lock import lock_device
-from flopwatch.measure.job import Job, Measurement
+from flopwatch.measure.job import Job, Measurement, Progress, Search, Tuned
 from flopwatch.measure.processes import ForkServer, Worker
 
 DEFAULT_TIMEOUT_S = 120.0
 _OPEN_TIMEOUT_S = 180.0
+_MOST_SKIPPED = 8
 _LONGEST_TIMEOUT_S = 7 * 24 * 3600
 
 
@@ -81,7 +84,7 @@ class Executor:
         return device, environment, count
 
     def _stand_back(self) -> None:
-        print(f"waiting for GPU {self.device_index}: another flopwatch is measuring on it", file=sys.stderr)
+        warn(f"waiting for GPU {self.device_index}: another flopwatch is measuring on it")
         self.vacate()
 
     def vacate(self) -> None:
@@ -91,11 +94,12 @@ class Executor:
             self._worker = None
 
     def _exchange(self, request: object, timeout_s: float) -> Any:
-        """The worker's answer, or a `Measurement` that says how it died."""
+        """Sends the request, if any. Returns the next message, or a `Measurement` if the worker died."""
         assert self._worker is not None
         connection = self._worker.connection
         try:
-            connection.send(request)
+            if request is not None:
+                connection.send(request)
             answered = connection.poll(timeout_s)
             if answered:
                 return connection.recv()
@@ -123,6 +127,31 @@ class Executor:
             self.vacate()
         measurement.reason = measurement.reason and redact(measurement.reason)
         return measurement
+
+    def search(self, search: Search) -> Tuned | None:
+        """Finds a tuned baseline, or None if the operation has none. The timeout is for each step.
+
+        If a solution crashes or hangs the worker, the search starts again without it.
+        """
+        if not self.backend.is_gpu:
+            return None
+        self.device  # noqa: B018
+        if self._loaded is not None:
+            self.vacate()
+        if self._worker is None:
+            self._start()
+        answer, running = self._exchange(search, self.timeout_s), None
+        if isinstance(answer, Progress) and not search.skip:
+            problem = f"{search.problem.dtype} {format_shape(dict(search.problem.shape))}"
+            warn(f"racing the library's solutions for {problem}, once for this device")
+        while isinstance(answer, Progress):
+            running, answer = answer.solution, self._exchange(None, self.timeout_s)
+        if not isinstance(answer, Measurement):
+            return cast(Tuned | None, answer)
+        self.vacate()
+        if running and len(search.skip) < _MOST_SKIPPED:
+            return self.search(replace(search, skip=(*search.skip, running)))
+        return Tuned(reason=redact(f"its search {answer.status.replace('_', ' ')}: {answer.reason}"))
 
 
 def _death(status: int, output: str) -> str:

@@ -24,12 +24,19 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Job:
-    """Check `subject`; with a protocol, time it too, against the library and then each rival.
+class Tuned:
+    """The tuned baseline's `solution` for a problem, or the `reason` that there is none."""
 
-    `operation` is the file that defines it, or None for GEMM. `library_alone` asks for the library to
-    be timed by itself as well. A `screening` ranks candidates: it is checked once only, so its time is
-    never stored as a result. With `shares_worker` it runs where the last such job ran.
+    solution: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request to check `subject` and, with a protocol, to time it against each baseline.
+
+    `operation` is the file that defines it, or None for GEMM. `rivals` are variants to time it against.
+    With `shares_worker` it runs where the last such job ran. `try_kernel` describes the other fields.
     """
 
     subject: Target
@@ -38,9 +45,28 @@ class Job:
     protocol: Protocol | None
     rivals: tuple[Target, ...] = ()
     library: bool = True
-    library_alone: bool = False
+    tuned: Tuned | None = None
+    main: tuple[str, ...] = ()
+    alone: bool = False
     screening: bool = False
     shares_worker: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    """A request for the tuned baseline's solution. Those in `skip` have crashed or hung a worker."""
+
+    operation: Path | None
+    problem: Problem
+    protocol: Protocol
+    skip: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Sent during a search: the solution that is about to run, or None before a round of many."""
+
+    solution: str | None
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from flopwatch.backends.base import Backend
 from flopwatch.build import Artifact, Recipe
@@ -9,6 +10,7 @@ from flopwatch.build.python import search_path
 from flopwatch.core.records import Device, Shape
 from flopwatch.measure.job import Job, Target
 from flopwatch.measure.protocol import Protocol
+from flopwatch.ops.base import Problem
 from flopwatch.ops.selection import default_shapes, require_known, select_shapes
 from flopwatch.variants.tuned import tuning_for
 from flopwatch.variants.variant import Choice, Variant
@@ -57,6 +59,15 @@ class Case:
     def variant(self) -> Variant:
         return self.recipe.variant
 
+    @property
+    def problem(self) -> Problem:
+        return self.variant.problem(self.shape)
+
+    @property
+    def key(self) -> str:
+        """Equal for cases that do the same work."""
+        return f"{self.variant.operation.name} {self.problem}"
+
     def target(self, artifact: Artifact, name: str | None = None) -> Target:
         assert artifact.path is not None and artifact.module is not None
         python = self.variant.is_python
@@ -72,15 +83,8 @@ class Case:
         )
 
     def job(
-        self,
-        artifact: Artifact,
-        protocol: Protocol | None,
-        rivals: Sequence[Target] = (),
-        *,
-        library: bool = True,
-        library_alone: bool = False,
+        self, artifact: Artifact, protocol: Protocol | None, baselines: Sequence[Target] = (), **options: Any
     ) -> Job:
-        operation, problem = self.variant.operation, self.variant.problem(self.shape)
-        return Job(
-            self.target(artifact), operation.source, problem, protocol, tuple(rivals), library, library_alone
-        )
+        """`options` are further fields of the job."""
+        source = self.variant.operation.source
+        return Job(self.target(artifact), source, self.problem, protocol, tuple(baselines), **options)

@@ -1,17 +1,27 @@
 """A sweep: every wanted variant at every wanted shape, against its baselines."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from flopwatch.build import Artifact, build_all
 from flopwatch.core.records import Result
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.job import Measurement, Target
+from flopwatch.measure.job import Measurement, Search, Target, Tuned
 from flopwatch.measure.plan import Case, Wanted
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
 
 Measured = Callable[[Case, Artifact, Result], None]
+
+
+@dataclass
+class _Baselines:
+    """What the results at one problem share. `alone_s` is each baseline's time by itself."""
+
+    tuned: Tuned | None = None
+    variants: list[Target] = field(default_factory=list)
+    alone_s: dict[str, float] = field(default_factory=dict)
 
 
 def sweep(
@@ -20,21 +30,27 @@ def sweep(
     protocol: Protocol | None,
     recorder: Recorder,
     measured: Measured | None = None,
+    *,
+    main: Sequence[str] = (),
+    tuned: bool = True,
 ) -> None:
     """Builds all first, so that no compiler runs during a timing. With no protocol it only checks.
 
-    `measured` is called after each `ok` result.
+    `measured` is called after each `ok` result. `main` names the main baseline, in order of preference.
     """
     cases = [Case.of(variant, shape, executor.backend, executor.device) for variant, shape in wanted]
     artifacts = build_all(
         (case.recipe for case in cases if not case.refusal), executor.backend, recorder.add_build
     )
-    # Variants marked as baselines go first: only one that has passed at a shape is a partner there.
+    # Variants marked as baselines go first: one serves as a baseline only where it has passed.
     order = {recipe: place for place, recipe in enumerate(dict.fromkeys(case.recipe for case in cases))}
     cases.sort(key=lambda case: (not case.variant.manifest.baseline, order[case.recipe]))
-    rivals: dict[str, list[Target]] = defaultdict(list)
-    alone_s: dict[tuple[str, str], float] = {}
-    seen: set[str] = set()
+    problems: dict[str, _Baselines] = defaultdict(_Baselines)
+    if protocol and tuned:
+        built = {case.key: case for case in cases if not case.refusal and artifacts[case.recipe].path}
+        for key, case in built.items():
+            search = Search(case.variant.operation.source, case.problem, protocol)
+            problems[key].tuned = executor.search(search)
     for case in cases:
         if case.refusal:
             recorder.add_result(case.recipe, case.shape, Measurement("unsupported", case.refusal))
@@ -43,35 +59,18 @@ def sweep(
         if artifact.status != "ok":
             recorder.add_result(case.recipe, case.shape, Measurement(artifact.status, artifact.reason))
             continue
-        problem = f"{case.variant.operation.name} {case.variant.problem(case.shape)}"
-        is_baseline = case.variant.manifest.baseline
-        partners = [] if is_baseline else rivals[problem]
-        measurement = executor.measure(
-            case.job(artifact, protocol, partners, library_alone=problem not in seen)
-        )
+        shared, is_baseline = problems[case.key], case.variant.manifest.baseline
+        variants = [] if is_baseline else shared.variants
+        alone = not shared.alone_s or any(variant.name not in shared.alone_s for variant in variants)
+        job = case.job(artifact, protocol, variants, tuned=shared.tuned, main=tuple(main), alone=alone)
+        measurement = executor.measure(job)
         for baseline in measurement.baselines:
             if baseline.alone_time_s:
-                alone_s[problem, baseline.name] = baseline.alone_time_s
-            baseline.alone_time_s = alone_s.get((problem, baseline.name))
+                shared.alone_s[baseline.name] = baseline.alone_time_s
+            baseline.alone_time_s = shared.alone_s.get(baseline.name)
         result = recorder.add_result(case.recipe, case.shape, measurement)
         if result.status == "ok":
-            seen.add(problem)
             if is_baseline:
-                rivals[problem].append(case.target(artifact))
-                _time_alone(executor, case, artifact, protocol, problem, alone_s)
+                shared.variants.append(case.target(artifact))
             if measured:
                 measured(case, artifact, result)
-
-
-def _time_alone(
-    executor: Executor,
-    case: Case,
-    artifact: Artifact,
-    protocol: Protocol | None,
-    problem: str,
-    alone_s: dict[tuple[str, str], float],
-) -> None:
-    if protocol and protocol.timer == "paired":
-        time_s = executor.measure(case.job(artifact, protocol, library=False)).time_s
-        if time_s:
-            alone_s[problem, case.variant.name] = time_s

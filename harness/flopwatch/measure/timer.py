@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from flopwatch.analysis.estimate import estimate
 from flopwatch.backends.runtime import Clock, Contender
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.sustained import Sustained
@@ -103,6 +104,20 @@ class Timer:
             batches = self._in_turns(contenders)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
         return Timing(self._sample(batches, stopping, patience_s))
+
+    def race(self, contenders: Sequence[Contender], budget_s: float) -> list[float]:
+        """The relative times of any number of GPU kernels, which take turns for `budget_s`."""
+        block_s = 2 * sum(contender.pace.device_s for contender in contenders)
+        batches, deadline = self._interleaved(contenders, block_s, _BATCH_S), self._now() + budget_s
+        blocks: list[Block] = []
+        while len(blocks) < 2 or self._now() < deadline:
+            blocks += next(batches)
+        # Each block is scaled by its own level, so that a drift of the clock cancels.
+        levels = list(map(statistics.geometric_mean, blocks))
+        return [
+            estimate([seconds / level for seconds, level in zip(times, levels, strict=True)]).value
+            for times in zip(*blocks, strict=True)
+        ]
 
     def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, patience_s: float) -> list[Block]:
         """In the first `patience_s`, it starts again whenever the device is not at its full speed."""

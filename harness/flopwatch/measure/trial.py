@@ -7,7 +7,7 @@ from flopwatch.backends.runtime import Contender, Runtime
 from flopwatch.core.errors import first_line
 from flopwatch.core.records import Baseline
 from flopwatch.measure.checker import Checker, Wrong
-from flopwatch.measure.job import Measurement
+from flopwatch.measure.job import Measurement, Tuned
 from flopwatch.measure.monitor import DISTURBANCES, Monitor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
@@ -17,7 +17,7 @@ from flopwatch.ops.base import Library, Operation, Problem, Unsupported
 
 
 @dataclass
-class _Partner:
+class _CheckedBaseline:
     library: Library
     contender: Contender
     alone_s: float | None = None
@@ -44,12 +44,19 @@ def try_kernel(
     subject: Library,
     protocol: Protocol | None,
     *,
-    rivals: Sequence[Library] = (),
+    baselines: Sequence[Library] = (),
     library: bool = True,
-    library_alone: bool = False,
+    tuned: Tuned | None = None,
+    main: Sequence[str] = (),
+    alone: bool = False,
     screening: bool = False,
 ) -> Measurement:
-    """With no protocol it only checks. An exception from the kernel itself is the caller's to handle."""
+    """With no protocol it only checks. An exception from the kernel itself is the caller's to handle.
+
+    It is timed against the operation's `library`, the `tuned` one, and `baselines`, in that order; the first
+    of `main` that names one of them moves it to the front. With `alone`, each is also timed by itself.
+    A `screening` only ranks candidates: it is checked once, so its time must not be stored as a result.
+    """
     if protocol:
         runtime.select_events(fenced=protocol.fenced_events)
     try:
@@ -61,10 +68,11 @@ def try_kernel(
             checker.repeatedly()
         measurement = Measurement("ok")
         if protocol:
-            partners = [_partner(workload, rival) for rival in rivals]
-            if library:
-                partners[:0] = _vendor(workload, measurement)
-            _time(workload, checker, partners, protocol, measurement, library and library_alone)
+            checked = _libraries(workload, tuned, measurement) if library else []
+            checked += [_checked(workload, baseline) for baseline in baselines]
+            first = next((each for name in main for each in checked if each.library.name == name), None)
+            checked.sort(key=lambda each: each is not first)
+            _time(workload, checker, checked, protocol, measurement, alone)
         if not screening:
             _check_again(workload, checker)
     except Unsupported as refusal:
@@ -76,32 +84,44 @@ def try_kernel(
     return measurement
 
 
-def _partner(workload: Workload, library: Library, *, returns: bool = False) -> _Partner:
-    """A ratio to a wrong kernel would mean nothing, so partners are checked too."""
+def _checked(workload: Workload, library: Library, *, returns: bool = False) -> _CheckedBaseline:
+    """A ratio to a wrong kernel would mean nothing, so baselines are checked too."""
     launch = workload.bind(library.launch)
     checker = Checker(workload, launch, returns=returns)
     try:
         checker.first()
     except Wrong as fault:
-        raise Unsupported(f"its partner {library.name} is wrong: {fault}") from fault
-    return _Partner(library, Contender(launch, workload.runtime.clock.pace(launch, checker.call_s)))
+        raise Unsupported(f"its baseline {library.name} is wrong: {fault}") from fault
+    return _CheckedBaseline(library, Contender(launch, workload.runtime.clock.pace(launch, checker.call_s)))
 
 
-def _vendor(workload: Workload, measurement: Measurement) -> list[_Partner]:
-    """The operation's own baseline. If it cannot do this very problem, nothing takes its place."""
-    try:
-        library = workload.operation.baseline(workload.problem, workload.runtime)
-        return [_partner(workload, library, returns=True)] if library else []
-    except (Unsupported, RuntimeError, TypeError) as error:
-        measurement.flags.append("no_baseline")
-        measurement.reason = f"no baseline: {first_line(error)}"
-        return []
+def _libraries(workload: Workload, tuned: Tuned | None, measurement: Measurement) -> list[_CheckedBaseline]:
+    """The operation's own baseline, then the tuned one. The measurement is told why either is missing."""
+    found, missing = [], {}
+    solutions: dict[str, str | None] = {"no_baseline": None}
+    if tuned and tuned.solution:
+        solutions["no_tuned_baseline"] = tuned.solution
+    for flag, solution in solutions.items():
+        try:
+            if library := workload.library(solution):
+                found.append(_checked(workload, library, returns=True))
+        except (Unsupported, RuntimeError, TypeError) as error:
+            missing[flag] = first_line(error)
+    if tuned and tuned.reason:
+        missing["no_tuned_baseline"] = tuned.reason
+    if found:  # The library can do the problem, even if PyTorch cannot.
+        missing.pop("no_baseline", None)
+    measurement.flags += missing
+    measurement.reason = (
+        "; ".join(f"{flag.replace('_', ' ')}: {why}" for flag, why in missing.items()) or None
+    )
+    return found
 
 
 def _time(
     workload: Workload,
     checker: Checker,
-    partners: list[_Partner],
+    baselines: list[_CheckedBaseline],
     protocol: Protocol,
     measurement: Measurement,
     alone: bool,
@@ -111,26 +131,27 @@ def _time(
     if protocol.cache == "cold":
         workload.spread()
     timer = Timer(runtime.clock, protocol, peak_s=workload.peak_s)
-    if alone and partners and protocol.timer == "paired" and "no_baseline" not in measurement.flags:
-        partners[0].alone_s = timer.time([partners[0].contender]).time(0).value
+    if alone and protocol.timer == "paired":
+        for baseline in baselines:
+            baseline.alone_s = timer.time([baseline.contender]).time(0).value
     for _ in range(2):
         with Monitor(runtime.read) as monitor:
-            # Each partner gets a pairing of its own, since a third kernel would bend the others' numbers.
-            timings = [timer.time([subject, partner.contender]) for partner in partners] or [
+            # Each baseline gets a pairing of its own, since a third kernel would bend the others' numbers.
+            timings = [timer.time([subject, baseline.contender]) for baseline in baselines] or [
                 timer.time([subject])
             ]
         if checker.slow or not monitor.flags() & DISTURBANCES:
             break
     if protocol.timer == "sustained":
-        for partner, timing in zip(partners, timings, strict=False):
-            partner.alone_s = timing.time(1).value
+        for baseline, timing in zip(baselines, timings, strict=False):
+            baseline.alone_s = timing.time(1).value
 
     time = timings[0].time(0)
     measurement.time_s, measurement.time_low_s, measurement.time_high_s = time.value, time.low, time.high
     measurement.call_time_s = subject.pace.call_s if runtime.clock.interleaves else time.value
     measurement.samples_s = timings[0].samples(0)
     measurement.baselines = [
-        partner.record(timing) for partner, timing in zip(partners, timings, strict=False)
+        baseline.record(timing) for baseline, timing in zip(baselines, timings, strict=False)
     ]
     measurement.telemetry = monitor.values()
     if timer.overhead_s:

@@ -4,17 +4,19 @@ import platform
 import traceback
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
+from pathlib import Path
 
 import torch
 
 from flopwatch import __version__
 from flopwatch.backends.runtime import Runtime
 from flopwatch.core.errors import FlopwatchError, first_line
-from flopwatch.measure.job import Job, Measurement, Target
+from flopwatch.measure.job import Job, Measurement, Progress, Search, Target, Tuned
 from flopwatch.measure.loader import LoadFailure, load
 from flopwatch.measure.trial import try_kernel
+from flopwatch.measure.tuned_baseline import find_tuned
 from flopwatch.ops import load_operation
-from flopwatch.ops.base import Library
+from flopwatch.ops.base import Library, Operation
 from flopwatch.ops.gemm import Gemm
 
 
@@ -23,36 +25,60 @@ def describe(runtime: Runtime) -> dict[str, str]:
     return common | {"linux": platform.release()} | runtime.environment()
 
 
+def _operation(source: Path | None) -> Operation:
+    return load_operation(source) if source else Gemm()
+
+
+def _failure(error: Exception) -> Measurement:
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return Measurement("unsupported", "it does not fit in the device's memory")
+    if isinstance(error, NotImplementedError):
+        return Measurement("unsupported", str(error) or "its entry raised NotImplementedError")
+    traceback.print_exception(error)
+    said = first_line(error) if isinstance(error, RuntimeError) else " ".join(str(error).split())
+    return Measurement("crashed", f"{type(error).__name__}: {said[:1000]}")
+
+
 def do(job: Job, runtime: Runtime) -> Measurement:
     def kernel(target: Target) -> Library:
         entry = load(target, takes_turns=bool(job.rivals))
         return Library(target.name, runtime.adapt(entry, target.path), target.version)
 
     try:
-        subject, *rivals = map(kernel, (job.subject, *job.rivals))
+        subject, *baselines = map(kernel, (job.subject, *job.rivals))
     except LoadFailure as failure:
         return Measurement("build_failed", str(failure))
     try:
         with torch.no_grad():
             return try_kernel(
                 runtime,
-                load_operation(job.operation) if job.operation else Gemm(),
+                _operation(job.operation),
                 job.problem,
                 subject,
                 job.protocol,
-                rivals=rivals,
+                baselines=baselines,
                 library=job.library,
-                library_alone=job.library_alone,
+                tuned=job.tuned,
+                main=job.main,
+                alone=job.alone,
                 screening=job.screening,
             )
-    except (torch.OutOfMemoryError, MemoryError):
-        return Measurement("unsupported", "it does not fit in the device's memory")
-    except NotImplementedError as refusal:
-        return Measurement("unsupported", str(refusal) or "its entry raised NotImplementedError")
     except Exception as error:
-        traceback.print_exc()
-        said = first_line(error) if isinstance(error, RuntimeError) else " ".join(str(error).split())
-        return Measurement("crashed", f"{type(error).__name__}: {said[:1000]}")
+        return _failure(error)
+
+
+def _search(search: Search, runtime: Runtime, connection: Connection) -> Tuned | Measurement | None:
+    try:
+        return find_tuned(
+            runtime,
+            _operation(search.operation),
+            search.problem,
+            search.protocol,
+            skip=search.skip,
+            progress=lambda solution: connection.send(Progress(solution)),
+        )
+    except Exception as error:
+        return _failure(error)
 
 
 def serve(connection: Connection) -> None:
@@ -67,6 +93,7 @@ def serve(connection: Connection) -> None:
         # The device's lock. It stays open, and so held, for as long as this process lives.
         recv_handle(connection)
     while True:
-        measurement = do(connection.recv(), runtime)
-        connection.send(measurement)
+        request = connection.recv()
+        searching = isinstance(request, Search)
+        connection.send(_search(request, runtime, connection) if searching else do(request, runtime))
         runtime.release()

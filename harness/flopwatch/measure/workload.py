@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from flopwatch.backends.runtime import Launch, Runtime
-from flopwatch.ops.base import Operation, Problem, TensorSpec, Unsupported
+from flopwatch.ops.base import Library, Operation, Problem, TensorSpec, Unsupported
 
 _GUARD_ROWS = 256
 _GUARD_BYTES = (64 << 10, 8 << 20)
@@ -75,6 +75,13 @@ class Workload:
         """The time of its arithmetic at the device's peak rate; 0 if that is not known."""
         peak = self.runtime.device.peak_tflops.get(self.problem.dtype)
         return self.operation.flops(self.problem) / peak / 1e12 if peak else 0.0
+
+    def library(self, solution: str | None = None) -> Library | None:
+        """The operation's own baseline; with a `solution`, the tuned one."""
+        if solution is None:
+            return self.operation.baseline(self.problem, self.runtime)
+        solutions = self.operation.library_solutions(self.problem, self.runtime)
+        return solutions.library(solution) if solutions else None
 
     def bind(self, entry: Callable[..., Any]) -> Launch:
         options = {name: self.problem.shape[name] for name in self.operation.options}

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 DTYPE_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2, "fp8": 1}
 # The gap between 1 and the next number: the most that truncating to the type can lose, relatively.
 DTYPE_EPSILON = {"fp32": 2.0**-23, "fp16": 2.0**-10, "bf16": 2.0**-7, "fp8": 2.0**-3}
+# What follows a library's name in the name of its tuned baseline.
+TUNED = " (tuned)"
 
 
 def default_out_dtype(dtype: str) -> str:
@@ -56,6 +58,18 @@ class Library:
     launch: Callable[..., Any]
     version: str | None = None
     details: Mapping[str, str] = field(default_factory=dict)
+
+
+class Solutions(Protocol):
+    """The kernels that a vendor's library has for one problem. The fastest is the tuned baseline."""
+
+    name: str
+    version: str | None
+
+    def names(self) -> Sequence[str]: ...
+
+    def library(self, solution: str) -> Library:
+        """The library, held to that solution. Raises `Unsupported` if it has none of that name."""
 
 
 class Unsupported(Exception):
@@ -104,4 +118,8 @@ class Operation(ABC):
         return False
 
     def baseline(self, problem: Problem, runtime: Runtime) -> Library | None:
+        return None
+
+    def library_solutions(self, problem: Problem, runtime: Runtime) -> Solutions | None:
+        """None if there is no tuned baseline. May raise `Unsupported`."""
         return None

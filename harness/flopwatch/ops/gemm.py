@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from flopwatch.ops.base import Library, Operation, Problem, TensorSpec
+from flopwatch.ops.base import Library, Operation, Problem, Solutions, TensorSpec
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -72,3 +72,6 @@ class Gemm(Operation):
 
     def baseline(self, problem: Problem, runtime: Runtime) -> Library | None:
         return runtime.gemm(problem)
+
+    def library_solutions(self, problem: Problem, runtime: Runtime) -> Solutions | None:
+        return runtime.gemm_solutions(problem)

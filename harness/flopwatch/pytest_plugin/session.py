@@ -26,6 +26,7 @@ from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, make_result, new_run
 from flopwatch.measure.trial import try_kernel
+from flopwatch.measure.tuned_baseline import find_tuned
 from flopwatch.measure.worker import describe, do
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import DTYPE_BYTES, Library, Operation, Problem, default_out_dtype
@@ -78,10 +79,9 @@ class Session:
                 )
                 problem = Problem(_shape(operation, shape), next(types), next(types), layout)
                 subject = Library(name or fixture.name, kernel)
+                options = self._options(operation, problem, protocol)
                 with torch.no_grad():
-                    measurement = try_kernel(
-                        self.runtime, operation, problem, subject, protocol, library_alone=True
-                    )
+                    measurement = try_kernel(self.runtime, operation, problem, subject, protocol, **options)
                 result = make_result(self.run, subject.name, operation, problem, measurement)
         except FlopwatchError as error:
             pytest.fail(error.message, pytrace=False)
@@ -100,6 +100,10 @@ class Session:
                 stats.update(sample_s)
         return view
 
+    def _options(self, operation: Operation, problem: Problem, protocol: Protocol | None) -> dict[str, Any]:
+        tuned = find_tuned(self.runtime, operation, problem, protocol) if protocol else None
+        return {"tuned": tuned, "alone": True}
+
     def _variant(self, name: str, shape: str | tuple[int, ...], protocol: Protocol | None) -> Result:
         variant = discover(self.project.kernels, self.project.tree).one(self.backend.name, name)
         case = Case.of(variant, _shape(variant.operation, shape), self.backend, self.runtime.device)
@@ -108,7 +112,8 @@ class Session:
             artifact = build_all([case.recipe], self.backend)[case.recipe]
             measurement = Measurement(artifact.status, artifact.reason)
             if artifact.status == "ok":
-                measurement = do(case.job(artifact, protocol, library_alone=True), self.runtime)
+                options = self._options(variant.operation, case.problem, protocol)
+                measurement = do(case.job(artifact, protocol, **options), self.runtime)
                 unload()
         return make_result(
             self.run, variant.name, variant.operation, variant.problem(case.shape), measurement

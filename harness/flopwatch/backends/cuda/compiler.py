@@ -20,15 +20,19 @@ from flopwatch.hardware.occupancy import occupancy
 _ANONYMOUS = re.compile(r"([1-9]\d)(_GLOBAL__N__.*)")
 
 
-def find_cuda_program(name: str) -> str | None:
-    """On PATH, in the toolkit, or in the wheels of NVIDIA or Triton."""
-    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    folders = [Path(home) / "bin" for home in homes if home]
-    folders += sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/cu[0-9]*/bin"), reverse=True)
+def cuda_homes() -> list[Path]:
+    """The folders that may hold CUDA's bin and include: the toolkit, and the wheels of NVIDIA and Triton."""
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    homes = [Path(home) for home in toolkits if home]
+    homes += sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/cu[0-9]*"), reverse=True)
     triton = importlib.util.find_spec("triton")
     if triton and triton.origin:
-        folders.append(Path(triton.origin).parent / "backends/nvidia/bin")
-    return find_program(name, folders)
+        homes.append(Path(triton.origin).parent / "backends/nvidia")
+    return homes
+
+
+def find_cuda_program(name: str) -> str | None:
+    return find_program(name, [home / "bin" for home in cuda_homes()])
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,12 @@
 import ctypes
 import os
 from functools import cached_property
+from pathlib import Path
 
 import torch
 
+from flopwatch.backends.blaslt import BlasLt, GemmSolutions
+from flopwatch.backends.cuda.compiler import cuda_homes, find_cuda_program
 from flopwatch.backends.cuda.telemetry import Nvml
 from flopwatch.backends.gpu import GpuRuntime, torch_build
 from flopwatch.backends.programs import loaded_libraries
@@ -13,7 +16,7 @@ from flopwatch.backends.runtime import Reading
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
 from flopwatch.hardware.devices import find_spec
-from flopwatch.ops.base import Library, Problem
+from flopwatch.ops.base import Library, Problem, Solutions
 
 _SETTINGS = ("CUBLASLT_WORKSPACE_SIZE", "CUBLAS_WORKSPACE_CONFIG", "PYTORCH_TUNABLEOP_ENABLED")
 
@@ -75,6 +78,13 @@ class CudaRuntime(GpuRuntime):
 
     def gemm(self, problem: Problem) -> Library:
         return Library("cuBLASLt", self.torch_gemm(problem), _cublaslt_version())
+
+    def gemm_solutions(self, problem: Problem) -> Solutions:
+        nvcc = find_cuda_program("nvcc")
+        homes = (*([Path(nvcc).resolve().parents[1]] if nvcc else []), *cuda_homes())
+        fix = f"set CUDA_HOME to a toolkit of PyTorch's CUDA, {torch.version.cuda}"
+        vendor = BlasLt("cuBLASLt", _cublaslt_version(), "libcublasLt", "cublasLt.h", homes, fix)
+        return GemmSolutions(vendor, problem, self)
 
     def clock_mhz(self) -> float:
         return self._nvml.clock_mhz() or 0.0

@@ -17,7 +17,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from flopwatch.backends.blaslt import BlasLt
 from flopwatch.backends.programs import loaded_libraries
+from flopwatch.backends.rocm.compiler import Hipcc
+from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.paths import cache_dir
 from flopwatch.ops.base import Problem
 
@@ -46,6 +49,16 @@ def version() -> str | None:
             if status == 0:
                 return f"{number.value // 100000}.{number.value // 100 % 1000}.{number.value % 100}"
     return None
+
+
+def vendor(loaded_version: str | None) -> BlasLt:
+    """What the tuned baseline needs to call the library directly."""
+    homes = [Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
+    with suppress(EnvironmentFailure):
+        homes.append(Hipcc.find().home)
+    fix = "install hipblaslt-dev for PyTorch's major version of ROCm, and set ROCM_PATH to that ROCm"
+    header, flags = "hipblaslt/hipblaslt-ext.hpp", ("-D__HIP_PLATFORM_AMD__",)
+    return BlasLt("hipBLASLt", loaded_version, "libhipblaslt", header, tuple(homes), fix, flags)
 
 
 def read_log(log: str, output: str) -> tuple[str, dict[str, str]]:

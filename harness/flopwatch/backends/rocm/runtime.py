@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from flopwatch.backends.blaslt import GemmSolutions
 from flopwatch.backends.gpu import MIB, GpuRuntime, torch_build
 from flopwatch.backends.gpu_clock import GpuClock
 from flopwatch.backends.programs import loaded_libraries
@@ -23,7 +24,7 @@ from flopwatch.backends.runtime import Reading
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
 from flopwatch.hardware.devices import SPECS, DeviceSpec, find_spec
-from flopwatch.ops.base import Library, Problem, Unsupported
+from flopwatch.ops.base import Library, Problem, Solutions, Unsupported
 from flopwatch.ops.gemm import Gemm
 
 # HIP reports the L2, and not this cache behind it.
@@ -154,6 +155,9 @@ class RocmRuntime(GpuRuntime):
         return Library(
             name, self.torch_gemm(problem), self._version if name == "hipBLASLt" else None, details
         )
+
+    def gemm_solutions(self, problem: Problem) -> Solutions:
+        return GemmSolutions(hipblaslt.vendor(self._version), problem, self)
 
     def read(self) -> Reading:
         shared = len(self._candidates) == 1 and topology.users(self._candidates[0]) > 1

@@ -1,0 +1,203 @@
+// Lists and launches the GEMM solutions of hipBLASLt or cuBLASLt, for blaslt.py. Host code only.
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#ifdef __HIP_PLATFORM_AMD__
+#include <hipblaslt/hipblaslt.h>
+#include <hipblaslt/hipblaslt-ext.hpp>
+#define LT(name) hipblasLt##name
+#define LT_CONSTANT(name) HIPBLASLT_##name
+#define BLAS(name) HIPBLAS_##name
+using DataType = hipDataType;
+using Operation = hipblasOperation_t;
+using Stream = hipStream_t;
+#else
+#include <cublasLt.h>
+#define LT(name) cublasLt##name
+#define LT_CONSTANT(name) CUBLASLT_##name
+#define BLAS(name) CUBLAS_##name
+using DataType = cudaDataType_t;
+using Operation = cublasOperation_t;
+using Stream = cudaStream_t;
+#endif
+
+#define TEXT(call) #call
+#define CHECK(call) check(call, TEXT(call))
+
+namespace {
+
+using Algo = LT(MatmulAlgo_t);
+using Found = LT(MatmulHeuristicResult_t);
+
+constexpr DataType kFp32 = DataType(0);
+constexpr float kOne = 1, kZero = 0;
+
+void check(int status, std::string_view call) {
+  if (status)
+    throw std::runtime_error(std::string(call.substr(0, call.find('('))) + " gave status " + std::to_string(status));
+}
+
+// Both libraries are column-major, so row-major C = A B is computed as C' = B' A': `left` is B, `right` is A.
+struct Gemm {
+  DataType in, out;
+  Operation left_op, right_op;
+  void* workspace;
+  size_t workspace_bytes;
+  Stream stream;
+  LT(MatmulDesc_t) matmul = nullptr;
+  LT(MatrixLayout_t) left = nullptr, right = nullptr, product = nullptr;
+  std::map<std::string, Algo> solutions;
+
+  ~Gemm() {
+    for (auto layout : {left, right, product})
+      if (layout) LT(MatrixLayoutDestroy)(layout);
+    if (matmul) LT(MatmulDescDestroy)(matmul);
+  }
+};
+
+// A process uses one device, and so one handle.
+LT(Handle_t) handle() {
+  static LT(Handle_t) created = nullptr;
+  if (!created) CHECK(LT(Create)(&created));
+  return created;
+}
+
+#ifdef __HIP_PLATFORM_AMD__
+
+int library_major() {
+  int version = 0;
+  CHECK(hipblasLtGetVersion(handle(), &version));
+  return version / 100000;
+}
+constexpr int kHeaderMajor = HIPBLASLT_VERSION_MAJOR;
+
+// A solution is named by its index and its name, since another build of the library may number them anew.
+void find_solutions(Gemm& gemm, const char* only) {
+  std::vector<Found> found;
+  if (only) {
+    std::vector<int> index{std::stoi(only)};
+    if (hipblaslt_ext::getAlgosFromIndex(handle(), index, found)) return;
+  } else {
+    CHECK(hipblaslt_ext::getAllAlgos(handle(), hipblaslt_ext::GemmType::HIPBLASLT_GEMM, gemm.left_op, gemm.right_op,
+                                     gemm.in, gemm.in, gemm.out, gemm.out, HIPBLAS_COMPUTE_32F, found));
+  }
+  for (Found& each : found) {
+    size_t needed = 0;
+    if (hipblaslt_ext::matmulIsAlgoSupported(handle(), gemm.matmul, &kOne, gemm.left, gemm.right, &kZero, gemm.product,
+                                             gemm.product, each.algo, needed) ||
+        needed > gemm.workspace_bytes)
+      continue;
+    const std::string index = std::to_string(hipblaslt_ext::getIndexFromAlgo(each.algo));
+    gemm.solutions.emplace(index + " " + hipblaslt_ext::getSolutionNameFromAlgo(handle(), each.algo), each.algo);
+  }
+}
+
+#else
+
+int library_major() { return cublasLtGetVersion() / 10000; }
+constexpr int kHeaderMajor = CUBLAS_VER_MAJOR;
+
+template <typename Value = int32_t>
+std::string setting(const Algo& algo, const char* name, cublasLtMatmulAlgoConfigAttributes_t attribute) {
+  Value value = 0;
+  CHECK(cublasLtMatmulAlgoConfigGetAttribute(&algo, attribute, &value, sizeof value, nullptr));
+  return name + std::to_string(value);
+}
+
+std::string name_of(const Algo& algo) {
+  return setting(algo, "algo=", CUBLASLT_ALGO_CONFIG_ID) + setting(algo, ",tile=", CUBLASLT_ALGO_CONFIG_TILE_ID) +
+         setting(algo, ",stages=", CUBLASLT_ALGO_CONFIG_STAGES_ID) +
+         setting<uint16_t>(algo, ",cluster=", CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID) +
+         setting<uint16_t>(algo, ",inner=", CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID) +
+         setting(algo, ",splitk=", CUBLASLT_ALGO_CONFIG_SPLITK_NUM) +
+         setting(algo, ",reduction=", CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME) +
+         setting(algo, ",swizzle=", CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING) +
+         setting(algo, ",option=", CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION);
+}
+
+// cuBLASLt lists solutions only through its heuristic, which is quick enough to ask again for one of them.
+void find_solutions(Gemm& gemm, const char*) {
+  cublasLtMatmulPreferenceOpaque_t preference;
+  CHECK(cublasLtMatmulPreferenceInit(&preference));
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    CHECK(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t(gemm.workspace_bytes));
+  // The parts of a split K are summed in fp32.
+  if (gemm.out != kFp32)
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+  std::vector<Found> found(1024);
+  int count = 0;
+  const auto status = cublasLtMatmulAlgoGetHeuristic(handle(), gemm.matmul, gemm.left, gemm.right, gemm.product,
+                                                     gemm.product, &preference, found.size(), found.data(), &count);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return;
+  check(status, "cublasLtMatmulAlgoGetHeuristic");
+  for (int n = 0; n < count; ++n)
+    if (!found[n].state) gemm.solutions.emplace(name_of(found[n].algo), found[n].algo);
+}
+
+#endif
+
+// Runs `body`. Returns null, or the message of what it threw.
+template <typename Body>
+const char* attempt(Body body) {
+  static std::string message;
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return (message = error.what()).c_str();
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+const char* lt_open(Gemm** opened, int64_t m, int64_t n, int64_t k, int in, int out, bool b_is_nk, void* workspace,
+                    size_t workspace_bytes, Stream stream) {
+  return attempt([&] {
+    if (library_major() != kHeaderMajor)
+      throw std::runtime_error("PyTorch has loaded major version " + std::to_string(library_major()) +
+                               ", and the headers are for " + std::to_string(kHeaderMajor) +
+                               ": set ROCM_PATH or CUDA_HOME to a release of PyTorch's major version");
+    std::unique_ptr<Gemm> gemm(new Gemm{DataType(in), DataType(out), b_is_nk ? BLAS(OP_T) : BLAS(OP_N), BLAS(OP_N),
+                                        workspace, workspace_bytes, stream});
+    CHECK(LT(MatmulDescCreate)(&gemm->matmul, BLAS(COMPUTE_32F), kFp32));
+    CHECK(LT(MatmulDescSetAttribute)(gemm->matmul, LT_CONSTANT(MATMUL_DESC_TRANSA), &gemm->left_op, sizeof(int32_t)));
+    CHECK(LT(MatmulDescSetAttribute)(gemm->matmul, LT_CONSTANT(MATMUL_DESC_TRANSB), &gemm->right_op, sizeof(int32_t)));
+    const int64_t rows = b_is_nk ? k : n, columns = b_is_nk ? n : k;
+    CHECK(LT(MatrixLayoutCreate)(&gemm->left, gemm->in, rows, columns, rows));
+    CHECK(LT(MatrixLayoutCreate)(&gemm->right, gemm->in, k, m, k));
+    CHECK(LT(MatrixLayoutCreate)(&gemm->product, gemm->out, n, m, n));
+    *opened = gemm.release();
+  });
+}
+
+// Finds all the solutions for the problem, or at least the one named `only`. `names` gets one on each line.
+const char* lt_find(Gemm* gemm, const char* only, const char** names) {
+  static std::string lines;
+  return attempt([&] {
+    find_solutions(*gemm, only);
+    lines.clear();
+    for (const auto& solution : gemm->solutions) lines += solution.first + "\n";
+    *names = lines.c_str();
+  });
+}
+
+const char* lt_launch(Gemm* gemm, const char* solution, const void* a, const void* b, void* c) {
+  return attempt([&] {
+    CHECK(LT(Matmul)(handle(), gemm->matmul, &kOne, b, gemm->left, a, gemm->right, &kZero, c, gemm->product, c,
+                     gemm->product, &gemm->solutions.at(solution), gemm->workspace, gemm->workspace_bytes,
+                     gemm->stream));
+  });
+}
+
+void lt_close(Gemm* gemm) { delete gemm; }
+}

@@ -1,0 +1,120 @@
+"""Finds the tuned baseline: the fastest correct solution that the vendor's library has for a problem."""
+
+import math
+import os
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from flopwatch.backends.runtime import Contender, Pace, Runtime
+from flopwatch.build.cache import digest
+from flopwatch.core.paths import cache_dir
+from flopwatch.measure.job import Tuned
+from flopwatch.measure.protocol import Protocol
+from flopwatch.measure.timer import Timer
+from flopwatch.measure.trial import try_kernel
+from flopwatch.measure.workload import Workload
+from flopwatch.ops.base import Operation, Problem, Solutions, Unsupported
+
+# The sampling time of a race. It grows with the time of a launch, once that is over `_QUICK_S`.
+_BUDGET_S = 1.1
+_QUICK_S = 1e-3
+_LONGEST_BUDGET_S = 10.0
+# Each round keeps this share of the solutions.
+_KEEP = 1 / 3
+# A solution is raced if its first timing is within this factor of the best, and this much more.
+_SCREEN = 1.5
+_SCREEN_SLACK_S = 5e-6
+_HOST_S = 30e-6
+_MOST_CHECKED = 8
+
+# Told the solution that is about to run, or None between rounds of many.
+Progress = Callable[[str | None], None]
+
+
+def find_tuned(
+    runtime: Runtime,
+    operation: Operation,
+    problem: Problem,
+    protocol: Protocol,
+    *,
+    skip: Collection[str] = (),
+    progress: Progress = lambda _: None,
+) -> Tuned | None:
+    """The remembered solution, else the winner of a race. None if the operation has no tuned baseline."""
+    try:
+        solutions = operation.library_solutions(problem, runtime)
+        if solutions is None:
+            return None
+        key = digest(runtime.device.name, solutions.name, solutions.version, asdict(problem), protocol.cache)
+        path = cache_dir("baselines") / f"{operation.name}-{key}.txt"
+        if solution := _remembered(path, solutions):
+            return Tuned(solution)
+        names = [name for name in solutions.names() if name not in skip]
+        if not names:
+            raise Unsupported("the library has no solution for these types, sizes and layout")
+        ranking = _race(Workload(operation, problem, runtime), solutions, names, protocol, progress)
+        for solution in ranking[:_MOST_CHECKED]:
+            runtime.release()
+            progress(solution)
+            check = try_kernel(runtime, operation, problem, solutions.library(solution), None)
+            if check.status == "ok":
+                # Another card of this model may have finished the same race first.
+                return Tuned(_remembered(path, solutions) or _remember(path, solution))
+        raise Unsupported(f"the library's fastest solutions fail the check: {check.reason}")
+    except Unsupported as refusal:
+        return Tuned(reason=str(refusal))
+
+
+def _remembered(path: Path, solutions: Solutions) -> str | None:
+    with suppress(OSError, ValueError, Unsupported):
+        solutions.library(solution := path.read_text())
+        return solution
+    return None
+
+
+def _remember(path: Path, solution: str) -> str:
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_text(solution)
+    draft.replace(path)
+    return solution
+
+
+def _race(
+    workload: Workload, solutions: Solutions, names: list[str], protocol: Protocol, progress: Progress
+) -> list[str]:
+    """The solutions that launch, fastest first, by successive halving."""
+    workload.runtime.select_events(fenced=protocol.fenced_events)
+    clock, cold = workload.runtime.clock, protocol.cache == "cold"
+    workload.scramble()
+    if cold:
+        workload.spread()
+    kernels: dict[str, Contender] = {}
+    for name in names:
+        progress(name)
+        launch = workload.bind(solutions.library(name).launch)
+        try:
+            launch(0)  # It loads the solution's code.
+        except Unsupported as error:
+            refusal = error
+            continue
+        time_s = min(clock.each([(Contender(launch, Pace(0.0, _HOST_S, 0.0)), 0)] * 2, cold))
+        kernels[name] = Contender(launch, Pace(time_s, _HOST_S, time_s + _HOST_S))
+    if not kernels:
+        raise refusal
+    ranking = sorted(kernels, key=lambda name: kernels[name].pace.device_s)
+    best_s = kernels[ranking[0]].pace.device_s
+    count = sum(kernel.pace.device_s <= _SCREEN * best_s + _SCREEN_SLACK_S for kernel in kernels.values())
+    rounds = []
+    while count > 1:
+        rounds.append(count)
+        count = math.ceil(count * _KEEP)
+    timer = Timer(clock, replace(protocol, timer="paired"), peak_s=workload.peak_s)
+    budget_s = min(_BUDGET_S * max(1.0, best_s / _QUICK_S), _LONGEST_BUDGET_S)
+    for count in rounds:
+        progress(None)
+        leaders = ranking[:count]
+        times = timer.race([kernels[name] for name in leaders], budget_s / len(rounds))
+        ranking[:count] = [name for _, name in sorted(zip(times, leaders, strict=True))]
+    return ranking
