@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from flopwatch.backends import get_backend
-from flopwatch.backends.runtime import Contender
+from flopwatch.backends.runtime import Candidate
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
 from flopwatch.measure.tuned_baseline import find_tuned
@@ -48,10 +48,10 @@ def study(runtime, problem, protocol):
     workload.spread()
     solutions = runtime.gemm_solutions(problem)
 
-    def contender(library):
+    def candidate(library):
         launch = workload.bind(library.launch)
         launch(0)
-        return Contender(launch, runtime.clock.pace(launch, 1e-3))
+        return Candidate(launch, runtime.clock.pace(launch, 1e-3))
 
     def over_tuned(other, budget_s):
         """Its speed over the tuned baseline's, from a pairing of their own."""
@@ -60,8 +60,8 @@ def study(runtime, problem, protocol):
         )
         return timer.time([other, tuned]).figure.value
 
-    tuned = contender(solutions.library(solution))
-    others = [contender(solutions.library(name)) for name in solutions.names() if name != solution]
+    tuned = candidate(solutions.library(solution))
+    others = [candidate(solutions.library(name)) for name in solutions.names() if name != solution]
     # The best of many short timings reads too high, so the two best are timed afresh.
     nearest = sorted(others, key=lambda other: -over_tuned(other, 0.06))[:2]
     return {
@@ -71,7 +71,7 @@ def study(runtime, problem, protocol):
         "search_s": round(search_s, 2),
         "again_s": round(again_s, 4),
         "best_other": round(max((over_tuned(other, 0.5) for other in nearest), default=0), 4),
-        "pytorch": round(over_tuned(contender(runtime.gemm(problem)), 0.3), 4),
+        "pytorch": round(over_tuned(candidate(runtime.gemm(problem)), 0.3), 4),
     }
 
 

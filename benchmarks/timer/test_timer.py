@@ -16,7 +16,7 @@ import torch
 
 from flopwatch.analysis.estimate import judge
 from flopwatch.backends import get_backend
-from flopwatch.backends.runtime import Contender
+from flopwatch.backends.runtime import Candidate
 from flopwatch.build import build_all
 from flopwatch.core.paths import bundled
 from flopwatch.measure.comparison import Margins
@@ -49,7 +49,7 @@ def runtime():
     return CUDA.runtime(0)
 
 
-def contenders(runtime, size, *entries):
+def candidates(runtime, size, *entries):
     """And a function that makes a timer for them, as the harness would."""
     workload = Workload(Gemm(), square(size), runtime)
     workload.scramble()
@@ -57,7 +57,7 @@ def contenders(runtime, size, *entries):
     launches = [workload.bind(entry) for entry in entries]
     for launch in launches:
         launch(0)
-    paced = [Contender(launch, runtime.clock.pace(launch, 2e-3)) for launch in launches]
+    paced = [Candidate(launch, runtime.clock.pace(launch, 2e-3)) for launch in launches]
     return paced, partial(Timer, runtime.clock, peak_s=workload.peak_s)
 
 
@@ -131,7 +131,7 @@ def test_the_sustained_baseline_beside_a_slow_and_a_fast_partner(report):
 @pytest.mark.parametrize("size", SIZES)
 def test_a_kernel_against_itself(report, runtime, size):
     def study():
-        figures, seconds = ratios(*contenders(runtime, size, gemms.library, gemms.library), 20)
+        figures, seconds = ratios(*candidates(runtime, size, gemms.library, gemms.library), 20)
         return {
             "flopwatch": summary([abs(figure.value - 1) for figure in figures], seconds),
             "intervals_holding_1": sum(figure.low <= 1 <= figure.high for figure in figures),
@@ -151,7 +151,7 @@ def test_nvbench_against_itself(report, size):
 
 def test_a_planted_slowdown_and_none(report, runtime):
     def pair(cycles):
-        return contenders(runtime, 4096, partial(gemms.tiled, cycles=cycles), gemms.tiled)
+        return candidates(runtime, 4096, partial(gemms.tiled, cycles=cycles), gemms.tiled)
 
     def slowdown(cycles, count):
         return 1 / statistics.fmean(figure.value for figure in ratios(*pair(cycles), count)[0]) - 1
@@ -182,7 +182,7 @@ def test_device_time_against_the_profiler(report, runtime, size):
     """The profiler lengthens the time between two events, so the timer runs with it and without it."""
 
     def study():
-        (plain, blocking), timer = contenders(runtime, size, gemms.library, gemms.blocking)
+        (plain, blocking), timer = candidates(runtime, size, gemms.library, gemms.blocking)
 
         def alone():
             time.sleep(1)  # Each timing then starts at the same clock.

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from flopwatch.backends import gpu_clock
-from flopwatch.backends.runtime import Contender
+from flopwatch.backends.runtime import Candidate
 
 US = 1e-6
 
@@ -76,19 +76,19 @@ def clock(stream):
     return gpu_clock.GpuClock(None, 1 << 20, lambda: 0.0)
 
 
-def contender(stream, clock, device_s, host_s, *, blocking=False):
+def candidate(stream, clock, device_s, host_s, *, blocking=False):
     def launch(_):
         stream.queue(device_s, host_s)
         if blocking:
             stream.synchronize()
 
-    return Contender(launch, clock.pace(launch, device_s + host_s))
+    return Candidate(launch, clock.pace(launch, device_s + host_s))
 
 
 @pytest.mark.parametrize("host_s", [5 * US, 80 * US, 3000 * US])
 @pytest.mark.parametrize("cold", [True, False])
 def test_the_hosts_time_stays_out_of_device_time(stream, clock, host_s, cold):
-    kernel = contender(stream, clock, 6 * US, host_s)
+    kernel = candidate(stream, clock, 6 * US, host_s)
     assert not kernel.pace.blocking
     assert kernel.pace.call_s > host_s
     assert clock.each([(kernel, 0)] * 450, cold) == pytest.approx([6 * US] * 450)
@@ -99,7 +99,7 @@ def test_the_hosts_time_stays_out_of_device_time(stream, clock, host_s, cold):
 @pytest.mark.parametrize("host_s", [5 * US, 80 * US])
 @pytest.mark.parametrize("idle_s", [1 * US, 300 * US])
 def test_idling_takes_the_devices_time_and_stays_out_of_the_launches(stream, clock, host_s, idle_s):
-    kernel = contender(stream, clock, 6 * US, host_s)
+    kernel = candidate(stream, clock, 6 * US, host_s)
     started = stream.host
     assert clock.each([(kernel, 0)] * 450, False, idle_s) == pytest.approx([6 * US] * 450)
     assert stream.host - started > 450 * (idle_s + 6 * US)
@@ -114,14 +114,14 @@ def test_full_speed_is_the_highest_clock_seen_once_it_has_held(clock):
 
 def test_the_overhead_is_what_two_events_read_around_nothing(stream, clock):
     stream.event_s = 1.2 * US
-    kernel = contender(stream, clock, 6 * US, 5 * US)
+    kernel = candidate(stream, clock, 6 * US, 5 * US)
     assert clock.overhead_s() == pytest.approx(1.2 * US)
     assert clock.each([(kernel, 0)], cold=True)[0] - clock.overhead_s() == pytest.approx(6 * US)
 
 
 @pytest.mark.parametrize("device_s", [6 * US, 2000 * US])
 def test_a_launch_that_synchronises_is_detected_and_timed_as_its_twin_is(stream, clock, device_s):
-    plain, blocking = (contender(stream, clock, device_s, 20 * US, blocking=each) for each in (False, True))
+    plain, blocking = (candidate(stream, clock, device_s, 20 * US, blocking=each) for each in (False, True))
     assert (plain.pace.blocking, blocking.pace.blocking) == (False, True)
     turns = [(plain, 0), (blocking, 0), (blocking, 0), (plain, 0)] * 3
     assert clock.each(turns, cold=True) == pytest.approx([device_s] * 12)
@@ -130,12 +130,12 @@ def test_a_launch_that_synchronises_is_detected_and_timed_as_its_twin_is(stream,
 
 def test_a_slow_launch_that_synchronises_is_detected(stream, clock):
     assert [
-        contender(stream, clock, 2.0, 20 * US, blocking=each).pace.blocking for each in (False, True)
+        candidate(stream, clock, 2.0, 20 * US, blocking=each).pace.blocking for each in (False, True)
     ] == [False, True]
 
 
 def test_a_long_kernel_runs_with_no_pauses_when_sustained(stream, clock):
-    kernel = contender(stream, clock, 200 * US, 20 * US)
+    kernel = candidate(stream, clock, 200 * US, 20 * US)
     started = stream.host
     clock.burst(kernel, 0, 500)
     assert stream.host - started == pytest.approx(500 * 200 * US, rel=2e-3)

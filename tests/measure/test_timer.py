@@ -7,7 +7,7 @@ import random
 import pytest
 
 from flopwatch.backends import get_backend
-from flopwatch.backends.runtime import Clock, Contender, Pace
+from flopwatch.backends.runtime import Candidate, Clock, Pace
 from flopwatch.core.errors import InputError
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
@@ -23,13 +23,13 @@ class MadeUpClock(Clock):
         self.now, self.since, self.last, self.log = 0.0, 0.0, None, []
         self.random = random.Random(3)
 
-    def _launch(self, contender, buffers):
-        if contender is not self.last:
-            self.last, self.since = contender, self.now
-        seconds = contender.pace.device_s * self.slowdown(self.now, self.now - self.since)
+    def _launch(self, candidate, buffers):
+        if candidate is not self.last:
+            self.last, self.since = candidate, self.now
+        seconds = candidate.pace.device_s * self.slowdown(self.now, self.now - self.since)
         seconds *= self.random.lognormvariate(0, self.noise)
         self.now += seconds
-        self.log.append((contender.launch, buffers))
+        self.log.append((candidate.launch, buffers))
         return seconds
 
     def pace(self, launch, call_s):
@@ -42,15 +42,15 @@ class MadeUpClock(Clock):
             times.append(self._launch(*turn))
         return times
 
-    def burst(self, contender, first, count):
-        return sum(self._launch(contender, first + n) for n in range(count)) / count
+    def burst(self, candidate, first, count):
+        return sum(self._launch(candidate, first + n) for n in range(count)) / count
 
     def rest(self):
         self.log.append(("rest", None))
 
 
 def race(clock, protocol, a_s=1e-3, b_s=2e-3, peak_s=0.0):
-    pair = [Contender(name, Pace(seconds, 0.0, seconds)) for name, seconds in (("a", a_s), ("b", b_s))]
+    pair = [Candidate(name, Pace(seconds, 0.0, seconds)) for name, seconds in (("a", a_s), ("b", b_s))]
     return Timer(clock, protocol, lambda: clock.now, peak_s=peak_s).time(pair)
 
 

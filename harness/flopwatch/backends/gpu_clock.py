@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from flopwatch.backends.runtime import Clock, Contender, Launch, Pace
+from flopwatch.backends.runtime import Candidate, Clock, Launch, Pace
 
 _SLOW_S = 0.1
 _HOST_MARGIN = 1.5
@@ -21,7 +21,7 @@ _BLOCKING_HOST_S = 300e-6
 _QUEUED_LAUNCHES = 200
 _CALIBRATION_CYCLES = 2_000_000
 
-Turn = tuple[Contender, int]
+Turn = tuple[Candidate, int]
 
 
 class GpuClock(Clock):
@@ -72,8 +72,8 @@ class GpuClock(Clock):
             torch.cuda._sleep(cycles)
             torch._C._cuda_synchronize()
 
-        plain = Contender(lambda _: torch.cuda._sleep(cycles), Pace(50e-6, 10e-6, 70e-6))
-        blocking = Contender(waiting, Pace(50e-6, 70e-6, 70e-6, blocking=True))
+        plain = Candidate(lambda _: torch.cuda._sleep(cycles), Pace(50e-6, 10e-6, 70e-6))
+        blocking = Candidate(waiting, Pace(50e-6, 70e-6, 70e-6, blocking=True))
         times = self._between_events([(plain, 0), (blocking, 0)] * 40, cold=False)
         return max(0.0, statistics.median(times[1::2]) - statistics.median(times[::2]))
 
@@ -82,7 +82,7 @@ class GpuClock(Clock):
         """What two events read with nothing between them, but no more than with the least kernel."""
 
         def reading(launch: Launch) -> float:
-            times = self._between_events([(Contender(launch, Pace(0.0, 10e-6, 10e-6)), 0)] * 96, cold=False)
+            times = self._between_events([(Candidate(launch, Pace(0.0, 10e-6, 10e-6)), 0)] * 96, cold=False)
             # Readings repeat in a pattern of four.
             return statistics.median(statistics.fmean(times[n : n + 4]) for n in range(0, len(times), 4))
 
@@ -116,7 +116,7 @@ class GpuClock(Clock):
             calls.append(time.perf_counter() - started)
         host_s, call_s = statistics.median(hosts), statistics.median(calls)
         blocking = all(self._outlasts_hold(launch, 2e-3 + 2 * host_s) for _ in range(3))
-        rough = Contender(launch, Pace(0.0, host_s, call_s, blocking))
+        rough = Candidate(launch, Pace(0.0, host_s, call_s, blocking))
         return Pace(min(self.each([(rough, 0)] * 2, cold=False)), host_s, call_s, blocking)
 
     def _outlasts_hold(self, launch: Launch, seconds: float) -> bool:
@@ -131,8 +131,8 @@ class GpuClock(Clock):
     def each(self, turns: Sequence[Turn], cold: bool, idle_s: float = 0.0) -> list[float]:
         times = self._between_events(turns, cold, idle_s)
         return [
-            max(seconds - self._return_s, seconds / 10) if contender.pace.blocking else seconds
-            for (contender, _), seconds in zip(turns, times, strict=True)
+            max(seconds - self._return_s, seconds / 10) if candidate.pace.blocking else seconds
+            for (candidate, _), seconds in zip(turns, times, strict=True)
         ]
 
     def _between_events(self, turns: Sequence[Turn], cold: bool, idle_s: float = 0.0) -> list[float]:
@@ -141,21 +141,21 @@ class GpuClock(Clock):
         stream = torch.cuda.current_stream()
         flush = self._flush if cold else None
         for stretch in _stretches(turns):
-            self.hold(_lead([contender.pace for contender, _ in stretch], idle_s))
-            for contender, buffers in stretch:
+            self.hold(_lead([candidate.pace for candidate, _ in stretch], idle_s))
+            for candidate, buffers in stretch:
                 start, end = next(marks), next(marks)
                 if idle_s:
                     self.hold(idle_s)
                 if flush is not None:
                     flush.zero_()
                 start.record(stream)
-                contender.launch(buffers)
+                candidate.launch(buffers)
                 end.record(stream)
         torch.cuda.synchronize()
         return [start.elapsed_time(end) / 1e3 for start, end in zip(events[::2], events[1::2], strict=True)]
 
-    def burst(self, contender: Contender, first: int, count: int) -> float:
-        pace = contender.pace
+    def burst(self, candidate: Candidate, first: int, count: int) -> float:
+        pace = candidate.pace
         # A kernel that outruns the host is queued a part at a time, behind a hold.
         outruns = pace.blocking or 2 * _HOST_MARGIN * pace.host_s > pace.device_s
         part = _QUEUED_LAUNCHES if outruns else count
@@ -163,13 +163,13 @@ class GpuClock(Clock):
         for offset in range(0, count, part):
             sets = range(first + offset, first + min(count, offset + part))
             if pace.blocking:
-                total += sum(self.each([(contender, buffers) for buffers in sets], cold=False))
+                total += sum(self.each([(candidate, buffers) for buffers in sets], cold=False))
                 continue
             start, end = self._events(2)
             self.hold(_HOST_MARGIN * pace.host_s * (len(sets) if outruns else 1) + _BOOKKEEPING_S)
             start.record()
             for buffers in sets:
-                contender.launch(buffers)
+                candidate.launch(buffers)
             end.record()
             torch.cuda.synchronize()
             total += start.elapsed_time(end) / 1e3

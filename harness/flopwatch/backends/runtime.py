@@ -26,7 +26,7 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     launch: Launch
     pace: Pace
 
@@ -55,11 +55,11 @@ class Clock(ABC):
         """`call_s` is what an earlier call took. If that was slow, it is not timed again."""
 
     @abstractmethod
-    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
+    def each(self, turns: Sequence[tuple[Candidate, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
         """The device time of each launch, after a GPU idles for `idle_s`, and empties its cache if `cold`."""
 
     @abstractmethod
-    def burst(self, contender: Contender, first: int, count: int) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int) -> float:
         """The typical time of `count` launches back to back, on buffer sets `first` onwards."""
 
     def overhead_s(self) -> float:

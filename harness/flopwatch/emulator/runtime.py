@@ -9,7 +9,7 @@ import torch
 
 from flopwatch.backends.cpu import processor
 from flopwatch.backends.rocm.fp8 import fp8_dtype
-from flopwatch.backends.runtime import Clock, Contender, Launch, Pace, Runtime
+from flopwatch.backends.runtime import Candidate, Clock, Launch, Pace, Runtime
 from flopwatch.core.records import Device
 from flopwatch.emulator.library import RIGHT, WRONG, Library, locate
 from flopwatch.measure.checker import Wrong
@@ -25,10 +25,10 @@ class _NoClock(Clock):
     def pace(self, launch: Launch, call_s: float) -> Pace:
         raise Unsupported(_NO_SPEED)
 
-    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
+    def each(self, turns: Sequence[tuple[Candidate, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
         raise Unsupported(_NO_SPEED)
 
-    def burst(self, contender: Contender, first: int, count: int) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int) -> float:
         raise Unsupported(_NO_SPEED)
 
 

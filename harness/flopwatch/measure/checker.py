@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from flopwatch.backends.runtime import Contender, Launch
+from flopwatch.backends.runtime import Candidate, Launch
 from flopwatch.measure.mismatch import Comparison, compare
 from flopwatch.measure.workload import Workload, as_bytes
 
@@ -140,14 +140,14 @@ class Checker:
             return f"a repeated launch differs, as with a race or kept state: {comparison.fault}"
         return str(comparison.fault)
 
-    def not_remembering(self, contender: Contender) -> None:
+    def not_remembering(self, candidate: Candidate) -> None:
         """Refuses a kernel that is quick only on inputs it has seen. Spoils the workload's references."""
         clock = self._runtime.clock
 
         def time_s(*, fresh: bool) -> float:
             self._workload.scramble(really=fresh)
             clock.rest()
-            return clock.each([(contender, 0)], cold=True)[0]
+            return clock.each([(candidate, 0)], cold=True)[0]
 
         for _ in range(_FRESH_TRIES):
             fresh_s, seen_s = time_s(fresh=True), time_s(fresh=False)

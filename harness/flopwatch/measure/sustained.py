@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from flopwatch.backends.runtime import Clock, Contender
+from flopwatch.backends.runtime import Candidate, Clock
 from flopwatch.measure.timing import Block, Timing
 
 _WINDOW_S = 0.1
@@ -27,56 +27,56 @@ class _Window(NamedTuple):
 class Sustained:
     """`burst` gives the mean time of that many launches in a row."""
 
-    def __init__(self, clock: Clock, burst: Callable[[Contender, int], float]) -> None:
+    def __init__(self, clock: Clock, burst: Callable[[Candidate, int], float]) -> None:
         self._clock, self._burst = clock, burst
 
     def blocks(
-        self, contenders: Sequence[Contender], order: Sequence[int], budget_s: float | None
+        self, candidates: Sequence[Candidate], order: Sequence[int], budget_s: float | None
     ) -> list[Block]:
         """Long turns, in rounds of `order`. One round does if each kernel's windows agree."""
         budget_s = budget_s or (8 if self._clock.interleaves else 4) * _PERIOD_S
         turn_s = max(2 * _WINDOW_S, min(_PERIOD_S, budget_s / 4))
-        round_s = 2 * sum(max(turn_s, contender.pace.device_s) for contender in contenders)
-        turns: list[list[list[_Window]]] = [[] for _ in contenders]
+        round_s = 2 * sum(max(turn_s, candidate.pace.device_s) for candidate in candidates)
+        turns: list[list[list[_Window]]] = [[] for _ in candidates]
         last = None
         for done in range(1, max(1, int(budget_s / round_s)) + 1):
             for who in order:
                 if who != last:
                     self._clock.rest()
-                    self._settle(contenders[who])
-                turns[who].append(self._turn(contenders[who], turn_s))
+                    self._settle(candidates[who])
+                turns[who].append(self._turn(candidates[who], turn_s))
                 last = who
             blocks = _by_window(turns) if done == 1 else _by_turn(turns)
             if all(Timing(blocks).time(who).half_width <= _LEVEL for who in order):
                 break
         return blocks
 
-    def _launch_s(self, contender: Contender, device_s: float) -> float:
+    def _launch_s(self, candidate: Candidate, device_s: float) -> float:
         """How long a launch takes in a row of them: the host may be the slower one."""
-        return max(device_s, 2 * contender.pace.host_s * self._clock.interleaves)
+        return max(device_s, 2 * candidate.pace.host_s * self._clock.interleaves)
 
-    def _turn(self, contender: Contender, left_s: float) -> list[_Window]:
+    def _turn(self, candidate: Candidate, left_s: float) -> list[_Window]:
         """Windows that add up to `left_s`, to the nearest launch."""
         windows: list[_Window] = []
-        launch_s = self._launch_s(contender, contender.pace.device_s)
+        launch_s = self._launch_s(candidate, candidate.pace.device_s)
         for to_come in range(round(left_s / _WINDOW_S), 0, -1):
             count = max(1, round(left_s / to_come / launch_s))
-            windows.append(_Window(count, self._burst(contender, count)))
-            launch_s = self._launch_s(contender, windows[-1].time_s)
+            windows.append(_Window(count, self._burst(candidate, count)))
+            launch_s = self._launch_s(candidate, windows[-1].time_s)
             left_s -= count * launch_s
             if left_s < launch_s / 2:
                 break
         return windows
 
-    def _settle(self, contender: Contender) -> None:
-        launch_s = self._launch_s(contender, contender.pace.device_s)
+    def _settle(self, candidate: Candidate) -> None:
+        launch_s = self._launch_s(candidate, candidate.pace.device_s)
         if launch_s >= _SETTLE_S[0]:
             return
         count = math.ceil(_WINDOW_S / launch_s)
         least, most = (round(seconds / (count * launch_s)) for seconds in _SETTLE_S)
         times: list[float] = []
         while len(times) < most:
-            times.append(self._burst(contender, count))
+            times.append(self._burst(candidate, count))
             if len(times) >= max(least, 4) and abs(sum(times[-2:]) / sum(times[-4:-2]) - 1) < _SETTLED:
                 return
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from flopwatch.analysis.estimate import estimate
-from flopwatch.backends.runtime import Clock, Contender
+from flopwatch.backends.runtime import Candidate, Clock
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.sustained import Sustained
 from flopwatch.measure.timing import Block, Timing
@@ -81,34 +81,34 @@ class Timer:
         self._idles = protocol.refined and peak_s < _LONG_PROBLEM_S
         self.overhead_s = clock.overhead_s() if protocol.refined else 0.0
 
-    def time(self, contenders: Sequence[Contender]) -> Timing:
+    def time(self, candidates: Sequence[Candidate]) -> Timing:
         """Times two kernels against each other, or one alone."""
         if self._protocol.timer == "sustained":
-            order = self._order(len(contenders))
+            order = self._order(len(candidates))
             return Timing(
-                Sustained(self._clock, self._burst).blocks(contenders, order, self._protocol.budget_s)
+                Sustained(self._clock, self._burst).blocks(candidates, order, self._protocol.budget_s)
             )
-        block_s = 2 * sum(contender.pace.device_s for contender in contenders)
-        share = 1.0 if len(contenders) == 2 else 0.25
+        block_s = 2 * sum(candidate.pace.device_s for candidate in candidates)
+        share = 1.0 if len(candidates) == 2 else 0.25
         budget_s, patience_s = self._protocol.budget_s, 0.0
         if block_s > _SLOW_BLOCK_S:
-            batches, stopping = self._one_each(contenders), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
+            batches, stopping = self._one_each(candidates), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
             stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or 0.6))
             warm_up_s = min(0.2, stopping.budget_s / 3)
-            batches = self._interleaved(contenders, block_s, min(_BATCH_S, warm_up_s))
+            batches = self._interleaved(candidates, block_s, min(_BATCH_S, warm_up_s))
             self._warm_up(batches, warm_up_s)
             if self._idles:
                 patience_s = min(_RECOVERY_S, budget_s or math.inf)
         else:
-            batches = self._in_turns(contenders)
+            batches = self._in_turns(candidates)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
         return Timing(self._sample(batches, stopping, patience_s))
 
-    def race(self, contenders: Sequence[Contender], budget_s: float) -> list[float]:
+    def race(self, candidates: Sequence[Candidate], budget_s: float) -> list[float]:
         """The relative times of any number of GPU kernels, which take turns for `budget_s`."""
-        block_s = 2 * sum(contender.pace.device_s for contender in contenders)
-        batches, deadline = self._interleaved(contenders, block_s, _BATCH_S), self._now() + budget_s
+        block_s = 2 * sum(candidate.pace.device_s for candidate in candidates)
+        batches, deadline = self._interleaved(candidates, block_s, _BATCH_S), self._now() + budget_s
         blocks: list[Block] = []
         while len(blocks) < 2 or self._now() < deadline:
             blocks += next(batches)
@@ -140,26 +140,26 @@ class Timer:
         self._next_set += count
         return self._next_set - count
 
-    def _each(self, turns: Sequence[tuple[Contender, int]], idle_s: float = 0.0) -> list[float]:
+    def _each(self, turns: Sequence[tuple[Candidate, int]], idle_s: float = 0.0) -> list[float]:
         times = self._clock.each(turns, self._cold, idle_s)
         return [max(seconds - self.overhead_s, seconds / 10) for seconds in times]
 
     def _interleaved(
-        self, contenders: Sequence[Contender], block_s: float, batch_s: float
+        self, candidates: Sequence[Candidate], block_s: float, batch_s: float
     ) -> Iterator[list[Block]]:
-        length = 2 * len(contenders)
+        length = 2 * len(candidates)
         idle_s = min(_IDLE_SHARE * block_s / length, _LONGEST_IDLE_S) if self._idles else 0.0
-        host_s = sum(2 * contender.pace.host_s for contender in contenders)
+        host_s = sum(2 * candidate.pace.host_s for candidate in candidates)
         blocks = min(_BATCH_BLOCKS, batch_s / (block_s + host_s + length * (_FLUSH_S + idle_s)))
         mirrored = self._protocol.refined and block_s < _MIRRORED_BLOCK_S
         size = max(1, round(blocks / 2 if mirrored else blocks))
         while True:
-            orders = [self._order(len(contenders)) for _ in range(size)]
+            orders = [self._order(len(candidates)) for _ in range(size)]
             if mirrored:
-                orders = [order + [len(contenders) - 1 - who for who in order] for order in orders]
+                orders = [order + [len(candidates) - 1 - who for who in order] for order in orders]
             whos = list(itertools.chain(*orders))
             sets = [self._sets(1) for _ in range(len(whos) // length)]  # one for each block
-            turns = [(contenders[who], sets[n // length]) for n, who in enumerate(whos)]
+            turns = [(candidates[who], sets[n // length]) for n, who in enumerate(whos)]
             # The first launch after a pause runs on a rested device, so it is not a sample.
             times = iter(self._each([self._random.choice(turns), *turns], idle_s)[1:])
             yield [_means(order, [next(times) for _ in order]) for order in orders]
@@ -173,32 +173,32 @@ class Timer:
                 return
             last = level
 
-    def _in_turns(self, contenders: Sequence[Contender]) -> Iterator[list[Block]]:
+    def _in_turns(self, candidates: Sequence[Candidate]) -> Iterator[list[Block]]:
         """Each kernel for a few milliseconds at a time, once the other's threads have gone to sleep."""
         last = None
         while True:
-            order, times = self._order(len(contenders)), []
+            order, times = self._order(len(candidates)), []
             for who in order:
-                count = math.ceil(_TURN_S / contenders[who].pace.device_s)
+                count = math.ceil(_TURN_S / candidates[who].pace.device_s)
                 if who != last:
                     self._clock.rest()
-                    self._burst(contenders[who], math.ceil(count / 3))
-                times.append(self._burst(contenders[who], count))
+                    self._burst(candidates[who], math.ceil(count / 3))
+                times.append(self._burst(candidates[who], count))
                 last = who
             yield [_means(order, times)]
 
-    def _one_each(self, contenders: Sequence[Contender]) -> Iterator[list[Block]]:
+    def _one_each(self, candidates: Sequence[Candidate]) -> Iterator[list[Block]]:
         while True:
-            order, times = self._order(len(contenders))[: len(contenders)], []
+            order, times = self._order(len(candidates))[: len(candidates)], []
             for who in order:
                 self._clock.rest()
-                quick = contenders[who].pace.device_s < _QUICK_S
-                turns = [(contenders[who], self._sets(1)) for _ in range(2 if quick else 1)]
+                quick = candidates[who].pace.device_s < _QUICK_S
+                turns = [(candidates[who], self._sets(1)) for _ in range(2 if quick else 1)]
                 times.append(self._each(turns)[-1])
             yield [_means(order, times)]
 
-    def _burst(self, contender: Contender, count: int) -> float:
-        return self._clock.burst(contender, self._sets(count), count)
+    def _burst(self, candidate: Candidate, count: int) -> float:
+        return self._clock.burst(candidate, self._sets(count), count)
 
 
 def _means(order: Sequence[int], times: Sequence[float]) -> list[float]:

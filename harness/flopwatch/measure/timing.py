@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from flopwatch.analysis.estimate import Estimate, estimate
 
-# One time for each contender.
+# One time for each candidate.
 Block = Sequence[float]
 
 
@@ -21,7 +21,7 @@ class Timing:
 
     @property
     def figure(self) -> Estimate:
-        """The first contender's speed over the second's; for one alone, its time."""
+        """The first candidate's speed over the second's; for one alone, its time."""
         if len(self.blocks[0]) == 1:
             return self.time(0)
         return estimate([second / first for first, second in self.blocks])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flopwatch.backends.runtime import Contender, Runtime
+from flopwatch.backends.runtime import Candidate, Runtime
 from flopwatch.core.errors import first_line
 from flopwatch.core.records import Baseline
 from flopwatch.measure.checker import Checker, Wrong
@@ -19,7 +19,7 @@ from flopwatch.ops.base import Library, Operation, Problem, Unsupported
 @dataclass
 class _CheckedBaseline:
     library: Library
-    contender: Contender
+    candidate: Candidate
     alone_s: float | None = None
 
     def record(self, timing: Timing) -> Baseline:
@@ -92,7 +92,7 @@ def _checked(workload: Workload, library: Library, *, returns: bool = False) -> 
         checker.first()
     except Wrong as fault:
         raise Unsupported(f"its baseline {library.name} is wrong: {fault}") from fault
-    return _CheckedBaseline(library, Contender(launch, workload.runtime.clock.pace(launch, checker.call_s)))
+    return _CheckedBaseline(library, Candidate(launch, workload.runtime.clock.pace(launch, checker.call_s)))
 
 
 def _libraries(workload: Workload, tuned: Tuned | None, measurement: Measurement) -> list[_CheckedBaseline]:
@@ -127,17 +127,17 @@ def _time(
     alone: bool,
 ) -> None:
     runtime, launch = workload.runtime, checker.launch
-    subject = Contender(launch, runtime.clock.pace(launch, checker.call_s))
+    subject = Candidate(launch, runtime.clock.pace(launch, checker.call_s))
     if protocol.cache == "cold":
         workload.spread()
     timer = Timer(runtime.clock, protocol, peak_s=workload.peak_s)
     if alone and protocol.timer == "paired":
         for baseline in baselines:
-            baseline.alone_s = timer.time([baseline.contender]).time(0).value
+            baseline.alone_s = timer.time([baseline.candidate]).time(0).value
     for _ in range(2):
         with Monitor(runtime.read) as monitor:
             # Each baseline gets a pairing of its own, since a third kernel would bend the others' numbers.
-            timings = [timer.time([subject, baseline.contender]) for baseline in baselines] or [
+            timings = [timer.time([subject, baseline.candidate]) for baseline in baselines] or [
                 timer.time([subject])
             ]
         if checker.slow or not monitor.flags() & DISTURBANCES:
@@ -164,7 +164,7 @@ def _time(
     _require_possible(workload, subject, time.value)
 
 
-def _require_possible(workload: Workload, subject: Contender, time_s: float) -> None:
+def _require_possible(workload: Workload, subject: Candidate, time_s: float) -> None:
     runtime, problem, pace = workload.runtime, workload.problem, subject.pace
     device = runtime.device
     tflops, peak = workload.operation.flops(problem) / time_s / 1e12, device.peak_tflops.get(problem.dtype)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from flopwatch.backends.runtime import Contender, Pace, Runtime
+from flopwatch.backends.runtime import Candidate, Pace, Runtime
 from flopwatch.build.cache import digest
 from flopwatch.core.paths import cache_dir
 from flopwatch.measure.job import Tuned
@@ -90,7 +90,7 @@ def _race(
     workload.scramble()
     if cold:
         workload.spread()
-    kernels: dict[str, Contender] = {}
+    kernels: dict[str, Candidate] = {}
     for name in names:
         progress(name)
         launch = workload.bind(solutions.library(name).launch)
@@ -99,8 +99,8 @@ def _race(
         except Unsupported as error:
             refusal = error
             continue
-        time_s = min(clock.each([(Contender(launch, Pace(0.0, _HOST_S, 0.0)), 0)] * 2, cold))
-        kernels[name] = Contender(launch, Pace(time_s, _HOST_S, time_s + _HOST_S))
+        time_s = min(clock.each([(Candidate(launch, Pace(0.0, _HOST_S, 0.0)), 0)] * 2, cold))
+        kernels[name] = Candidate(launch, Pace(time_s, _HOST_S, time_s + _HOST_S))
     if not kernels:
         raise refusal
     ranking = sorted(kernels, key=lambda name: kernels[name].pace.device_s)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from flopwatch.backends.runtime import Clock, Contender, Launch, Pace
+from flopwatch.backends.runtime import Candidate, Clock, Launch, Pace
 
 _SLOW_S = 0.02
 _LONGEST_REST_S = 0.3
@@ -40,11 +40,11 @@ class CpuClock(Clock):
             call_s = min(_timed(launch, 0) for _ in range(3))
         return Pace(call_s, call_s, call_s)
 
-    def each(self, turns: Sequence[tuple[Contender, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
-        return [_timed(contender.launch, buffers) for contender, buffers in turns]
+    def each(self, turns: Sequence[tuple[Candidate, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
+        return [_timed(candidate.launch, buffers) for candidate, buffers in turns]
 
-    def burst(self, contender: Contender, first: int, count: int) -> float:
-        return statistics.median(_timed(contender.launch, buffers) for buffers in range(first, first + count))
+    def burst(self, candidate: Candidate, first: int, count: int) -> float:
+        return statistics.median(_timed(candidate.launch, buffers) for buffers in range(first, first + count))
 
     def rest(self) -> None:
         deadline = time.monotonic() + _LONGEST_REST_S
