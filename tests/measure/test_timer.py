@@ -61,6 +61,14 @@ def test_a_drifting_clock_cancels_in_the_ratio(timer):
     assert timing.time(0).value > 1.05e-3
 
 
+def test_a_race_of_many_tells_half_a_percent_through_a_swing_of_ten():
+    clock = MadeUpClock(lambda now, _: 1 + 0.1 * math.sin(2 * math.pi * now), noise=0.003)
+    kernels = [Candidate(n, Pace(2e-4 * 1.005**n, 0.0, 0.0)) for n in range(8)]
+    times = Timer(clock, Protocol.of(GPU), lambda: clock.now).race(kernels, 0.5)
+    assert [time / times[0] for time in times] == pytest.approx([1.005**n for n in range(8)], rel=2e-3)
+    assert 0.5 <= clock.now < 0.55
+
+
 def test_blocks_are_abba_or_baab_at_random_and_each_uses_one_set_of_buffers():
     clock = MadeUpClock()
     race(clock, Protocol("paired"))
