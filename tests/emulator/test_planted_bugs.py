@@ -24,15 +24,8 @@ BUGS = {
         "has waited for its direct load",
     ),
     "a load into a stage that the trailing waves still read": (
-        *(
-            "pingpong",
-            "kernel.hip",
-            "index == 0 && leading && k + B::kK < depth) block.load_direct<B::kThreads / 2>(next",
-        ),
-        *(
-            "index == 1 && leading && k + B::kK < depth) block.load_direct<B::kThreads / 2>(now",
-            "of even in LDS",
-        ),
+        *("pingpong", "pingpong.h", "(next, k + B::kK)", "(now, k + B::kK)"),
+        "of even in LDS",
     ),
     "a wrong lane layout": (
         *("swizzled", "tile.h", "mfma(b.fragments[j], a.fragments[i]", "mfma(a.fragments[i], b.fragments[j]"),

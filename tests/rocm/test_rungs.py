@@ -1,19 +1,26 @@
 """Every stock rung, through the real compiler and through the emulator."""
 
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from flopwatch.backends import get_backend
+from flopwatch.backends.rocm.code_object import code_objects
 from flopwatch.backends.rocm.remarks import read_remarks
+from flopwatch.build import Recipe, build_all
 from flopwatch.core.paths import bundled
 from flopwatch.core.runfile import read
 from flopwatch.variants.discovery import discover
-from tests.support.rocm import ARCHS, by_variant, needs_hipcc
+from tests.support.rocm import ARCHS, by_variant, find_hipcc, needs_hipcc
 from tests.support.variants import write_variant
 
 pytestmark = needs_hipcc
 KERNELS = bundled("kernels") / "rocm"
-NAMES = {variant.name for variant in discover(KERNELS).variants}
+VARIANTS = discover(KERNELS, KERNELS.parents[1]).variants
+NAMES = {variant.name for variant in VARIANTS}
+DIRECT = {name for name in NAMES if name.startswith(("direct", "chiplet", "pingpong"))}
 UNSWIZZLED = {"naive", "tiled", "mfma", "vectorised"}
 
 
@@ -29,9 +36,7 @@ def test_every_rung_compiles_to_its_technique_and_none_spills(cli, arch):
 
     assert having("mfma") == NAMES - {"naive", "tiled"}
     assert having("lds_write_b128") == {"vectorised", "swizzled", "double-buffered"}
-    assert having("direct_to_lds") == {
-        name for name in NAMES if name.startswith(("direct", "chiplet", "ping"))
-    }
+    assert having("direct_to_lds") == DIRECT
     assert not having("direct_to_lds") & having("global_load")
     for name in ("pingpong", "pingpong-fp16", "pingpong-fp8"):
         top = kernels[name]
@@ -46,6 +51,25 @@ def test_every_rung_compiles_to_its_technique_and_none_spills(cli, arch):
             assert ours.model_dump(include=fields) == theirs.model_dump(include=fields)
             # The compiler leaves out the granule in which LDS is allocated.
             assert theirs.occupancy - ours.occupancy in ((0, 1) if arch == "gfx950" else (0,))
+
+
+def loads_and_waits(module, arch, tmp_path):
+    """The code as a letter an instruction: direct Load, Wait for loads, Barrier, LDS Read."""
+    (tmp_path / "code").write_bytes(*code_objects(module, arch))
+    objdump = [find_hipcc().llvm_program("llvm-objdump"), "-d", tmp_path / "code"]
+    letters = {"global_load_lds": "L", "vmcnt": "W", "s_barrier": "B", "ds_read": "R"}
+    return "".join(
+        map(letters.get, re.findall("|".join(letters), subprocess.check_output(objdump, text=True)))
+    )
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_direct_loads_stay_in_flight_while_lds_is_read(arch, tmp_path):
+    recipes = [Recipe.of(variant, arch) for variant in VARIANTS if variant.name in DIRECT]
+    for recipe, artifact in build_all(recipes, get_backend("rocm")).items():
+        code = loads_and_waits(artifact.path, arch, tmp_path)
+        # The source's own waits come before a barrier. One before a read is the compiler's.
+        assert "LR" in code and "WR" not in code, recipe.variant.name
 
 
 @pytest.mark.parametrize("arch", ARCHS)

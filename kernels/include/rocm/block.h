@@ -28,8 +28,7 @@ struct Block {
   using SharedB = SharedTile<In, kN, kK, layout>;
   using Sums = Accumulator<kWaveM, kWaveN>;
 
-  // One K step in LDS. Give each stage a __shared__ variable of its own: the compiler can then tell
-  // that a direct load into one is no reason to wait before reading another.
+  // One K step in LDS.
   struct Stage {
     SharedA a;
     SharedB b;
@@ -82,8 +81,8 @@ struct Block {
     rocm::load_direct<threads>(stage.b, b.from(0, k));
   }
 
-  // Calls step(now, next, k) along K, with the two stages changing places. The odd step out comes
-  // after the loop: an exit from its middle would make the compiler add a wait for every load.
+  // Calls step(now, next, k) along K, with the two stages changing places. A turn of the loop is
+  // two steps, so that each stage's address is a constant in the instructions.
   static FLOPWATCH_DEVICE void alternate(Stage& even, Stage& odd, unsigned depth, auto step) {
     unsigned k = 0;
     for (; k + kK < depth; k += 2 * kK) {

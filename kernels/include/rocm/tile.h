@@ -9,6 +9,13 @@ FLOPWATCH_DEVICE unsigned lane_id() { return threadIdx.x % kWave; }
 // Through a scalar register, so that what depends on it costs no VGPR and branches on it are uniform.
 FLOPWATCH_DEVICE unsigned wave_id() { return __builtin_amdgcn_readfirstlane(threadIdx.x / kWave); }
 
+// Keeps what is computed from `value` where it is written. The compiler would otherwise work out an
+// address for each use ahead of the loop, and spill them.
+FLOPWATCH_DEVICE unsigned pinned(unsigned value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
 // A window on a row-major matrix. It is the same for a whole wave, so it lives in scalar registers.
 template <class T>
 struct GlobalTile {
@@ -19,12 +26,10 @@ struct GlobalTile {
     return {corner + size_t(row) * stride + col, stride};
   }
   // A lane's own place: a 32-bit offset, which takes one VGPR where an address takes two.
+  FLOPWATCH_DEVICE unsigned offset(unsigned row, unsigned byte) const { return row * stride * sizeof(T) + byte; }
   template <class V>
   FLOPWATCH_DEVICE V* at(unsigned row, unsigned byte) const {
-    unsigned offset = row * stride * sizeof(T) + byte;
-    // Or the compiler would work out a whole address for each use ahead of the loop, and spill them.
-    asm volatile("" : "+v"(offset));
-    return (V*)((char*)corner + offset);
+    return (V*)((char*)corner + pinned(offset(row, byte)));
   }
 };
 
@@ -80,20 +85,38 @@ struct StagedTile {
   }
 };
 
+// Starts to copy a wave's pieces, each at `base` + its lane's `offset`, side by side into LDS at `to`.
+//
+// This is assembly so that the compiler does not track the load: only wait_for_loads waits for it.
+// Given the builtin, clang 19 and 20 (ROCm 6.4 to 7.1) put s_waitcnt vmcnt(0) before the next read of
+// any stage, so nothing overlaps. The s_mov covers two hazards that the compiler cannot see here: it
+// is the wait state due after a write of m0, and keeps the load off an SGPR that a VALU has just written.
+inline constexpr int kDirectBytes = kCdna4 ? 16 : 4;
+FLOPWATCH_DEVICE void start_direct_load(const void* base, unsigned offset, char* to) {
+#if defined(FLOPWATCH_EMULATOR)
+  __builtin_amdgcn_global_load_lds((const char*)base + offset, to, kDirectBytes, 0, 0);
+#elif defined(__HIP_DEVICE_COMPILE__)
+  const void* copy;
+  asm volatile("s_mov_b64 %0, %1\n"
+#ifdef __gfx950__
+               "global_load_lds_dwordx4 %2, %0"
+#else
+               "global_load_lds_dword %2, %0"
+#endif
+               : "=&s"(copy)
+               : "s"(base), "v"(offset), "{m0}"((__attribute__((address_space(3))) char*)to)
+               : "memory");
+#endif
+}
+
 // Starts to copy a tile straight into LDS; see wait_for_loads. The hardware writes a wave's pieces
 // side by side, so the swizzle is applied to the addresses that are read.
 template <int threads, class Shared>
 FLOPWATCH_DEVICE void load_direct(Shared& tile, GlobalTile<const typename Shared::Element> source) {
-  constexpr int piece = kCdna4 ? 16 : 4;
-  char* const share = tile.bytes + wave_id() * kWave * piece;
-  for_each_piece<Shared, threads, piece>([&](auto pass, auto first, auto row, auto byte) {
-    auto* from = source.from(first, 0).template at<char>(row, Shared::swizzle(row, byte));
-    auto* to = (__attribute__((address_space(3))) void*)(share + pass * threads * piece);
-#ifdef __gfx950__
-    __builtin_amdgcn_global_load_lds((__attribute__((address_space(1))) void*)from, to, 16, 0, 0);
-#else
-    __builtin_amdgcn_global_load_lds((__attribute__((address_space(1))) void*)from, to, 4, 0, 0);
-#endif
+  char* const share = tile.bytes + wave_id() * kWave * kDirectBytes;
+  for_each_piece<Shared, threads, kDirectBytes>([&](auto pass, auto first, auto row, auto byte) {
+    start_direct_load(source.from(first, 0).corner, source.offset(row, Shared::swizzle(row, byte)),
+                      share + pass * threads * kDirectBytes);
   });
 }
 
@@ -145,7 +168,10 @@ FLOPWATCH_DEVICE void fence_schedule() {
   __builtin_amdgcn_sched_barrier(0);
 }
 // s_waitcnt vmcnt(0): this wave's direct loads have landed. Other waves learn it at a barrier.
-FLOPWATCH_DEVICE void wait_for_loads() { __builtin_amdgcn_s_waitcnt(0x0f70); }
+FLOPWATCH_DEVICE void wait_for_loads() {
+  fence_schedule();
+  __builtin_amdgcn_s_waitcnt(0x0f70);
+}
 // s_waitcnt lgkmcnt(0): this wave's LDS reads and writes are done.
 FLOPWATCH_DEVICE void wait_for_lds() {
   asm volatile("" ::: "memory");
