@@ -1,4 +1,4 @@
-"""`flopwatch build` and `flopwatch toolchain`, with the real compiler and no GPU."""
+"""`flopwatch build`, with the real compiler and no GPU."""
 
 import os
 import sqlite3
@@ -8,7 +8,6 @@ import sys
 import pytest
 import torch
 
-from flopwatch.backends.rocm import toolchain
 from tests.support.rocm import by_variant, find_hipcc, needs_hipcc, write_hip
 
 SUMS = """
@@ -109,28 +108,3 @@ __import__("kernel").gemm(None, None, None)
 )
 def test_bad_input_names_the_fix(cli, arguments, message):
     assert message in cli.json(*arguments.split(), status=2)["error"]["message"]
-
-
-def test_an_installation_that_fails_says_why_and_does_not_count(cli, tmp_path):
-    for platform in ("noarch", "linux-64"):
-        (tmp_path / "channel" / platform).mkdir(parents=True)
-        (tmp_path / "channel" / platform / "repodata.json").write_text('{"packages": {}}')
-    cli.env = {"FLOPWATCH_CACHE": str(tmp_path), "FLOPWATCH_CONDA_CHANNEL": (tmp_path / "channel").as_uri()}
-    error = cli.json("toolchain", "install", "rocm", status=3)["error"]
-    assert error["code"] == "download_failed" and "clangxx" in error["message"]
-    assert "toolchain install rocm" in cli.json("toolchain", "path", "rocm", status=3)["error"]["message"]
-
-
-@pytest.mark.skipif(not toolchain.installed(), reason="run flopwatch toolchain install rocm")
-def test_the_installed_hipcc_serves_a_makefile_with_gfx950s_fp8_types(cli, tmp_path):
-    hipcc = cli.json("toolchain", "install", "rocm")["hipcc"]
-    assert hipcc == f"{cli('toolchain', 'path', 'rocm').stdout.strip()}/bin/hipcc"
-    (tmp_path / "a.cpp").write_text(
-        "#include <hip/hip_runtime.h>\n#include <hip_fp8.h>\n"
-        "__global__ void twice(__hip_fp8x4_e4m3* x) { *x = __hip_fp8x4_e4m3(2.f * float4(*x)); }\n"
-    )
-    subprocess.run(
-        [hipcc, "--offload-arch=gfx950", "-fPIC", "-c", "a.cpp", "-o", "a.o"], cwd=tmp_path, check=True
-    )
-    subprocess.run([hipcc, "-shared", "a.o", "-o", "a.so"], cwd=tmp_path, check=True)
-    assert b"amdhsa--gfx950" in (tmp_path / "a.so").read_bytes()

@@ -47,7 +47,11 @@ class Hipcc(Compiler):
 
     @property
     def home(self) -> Path:
-        return Path(self.program).resolve().parents[1]
+        """The ROCm folder. Where ROCm comes from wheels, hipcc on PATH is a launcher that lies outside it."""
+        hipconfig = Path(self.program).resolve().with_name("hipconfig")
+        if hipconfig.is_file():
+            return Path(ask_program(str(hipconfig), "--rocmpath").strip())
+        return hipconfig.parents[1]
 
     @property
     def version(self) -> str:
@@ -61,7 +65,7 @@ class Hipcc(Compiler):
     def llvm_program(self, name: str) -> str | None:
         """Of the LLVM behind this hipcc: another may not know the arch."""
         said = re.search(r"InstalledDir: (.+)", ask_program(self.program, "--version"))
-        folders = [*([Path(said[1])] if said else []), self.home / "llvm/bin", self.home / "bin"]
+        folders = [*([Path(said[1])] if said else []), self.home / "lib/llvm/bin", self.home / "bin"]
         return next((str(folder / name) for folder in folders if (folder / name).is_file()), None)
 
     def command(self, source: str, arch: str, flags: Sequence[str]) -> list[str]:
@@ -73,7 +77,7 @@ class Hipcc(Compiler):
         own, path = str(Path(self.program).parent), os.environ.get("PATH", os.defpath)
         return {
             "PATH": os.pathsep.join([own, path] if find_program("hipcc") else [path, own]),
-            "ROCM_PATH": os.environ.get("ROCM_PATH", str(self.home)),
+            "ROCM_PATH": os.environ.get("ROCM_PATH") or str(self.home),
             "HIPCXX": self.program,
             "HIPCC": self.program,
             "HIPCC_COMPILE_FLAGS_APPEND": f"{os.environ.get('HIPCC_COMPILE_FLAGS_APPEND', '')} {_REMARKS}",
