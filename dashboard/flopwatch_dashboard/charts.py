@@ -15,6 +15,7 @@ Spec = dict[str, Any]
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C6BD8"]
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
 GREY = "#8A8F98"
+BASELINE_COLOURS = (GREY, "#A9825A", "#5F8F96", "#96709E")
 ALARM = "#D55E00"
 _MOST_LABELS = 16
 DASH = [6, 4]
@@ -50,7 +51,7 @@ def quantity(field: str, title: str, **scale: object) -> Spec:
 
 
 def by_name(names: Sequence[str], baselines: Sequence[str] = ()) -> tuple[Spec, Spec]:
-    """The colour and the shape of each `name`, under one legend. Baselines are grey."""
+    """The colour and the shape of each `name`, under one legend. Baselines have muted colours."""
     legend = {
         "title": None,
         "labelLimit": 320,
@@ -61,7 +62,8 @@ def by_name(names: Sequence[str], baselines: Sequence[str] = ()) -> tuple[Spec, 
     }
     base = {"field": "name", "type": "nominal", "legend": legend}
     domain = [*names, *baselines]
-    colours = [COLOURS[index % len(COLOURS)] for index in range(len(names))] + [GREY] * len(baselines)
+    colours = [COLOURS[index % len(COLOURS)] for index in range(len(names))]
+    colours += [BASELINE_COLOURS[index % len(BASELINE_COLOURS)] for index in range(len(baselines))]
     shapes = [SHAPES[index % len(SHAPES)] for index in range(len(names))] + [DASHES] * len(baselines)
     return (
         base | {"scale": {"domain": domain, "range": colours}},
@@ -117,9 +119,10 @@ def across_shapes(context: Context, results: Sequence[StoredResult], *, by: str 
             "Ratio": f"{result.ratio:.3f} of {result.baseline}" if result.ratio else "no baseline",
         }
         rows.append({"kind": "result", "name": name, "y": value, **place, **shown})
-        if result.baseline_rate and by == "variant":
-            label = name if apart else axes.baseline_label(result.baseline)
-            rows.append({"kind": "baseline", "name": label, "y": result.baseline_rate, **place})
+        for baseline in result.baselines[: 1 if apart else None]:
+            if baseline.rate and by == "variant":
+                label = name if apart else axes.baseline_label(baseline.name)
+                rows.append({"kind": "baseline", "name": label, "y": baseline.rate, **place})
     baselines = [] if apart else sorted({row["name"] for row in rows if row["kind"] == "baseline"})
     colour, symbol = by_name(sorted(best, key=lambda name: -best[name]), baselines)
     x = slot_axis(axis.title, slanted=max(map(len, slots)) * len(slots) > 125)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from flopwatch.core.formatting import format_duration, format_number, format_shape
 from flopwatch.core.records import FAILURES, Shape, Status
 from flopwatch.core.result_view import ResultView
-from flopwatch_dashboard.markup import Html, badge, dim, join
+from flopwatch_dashboard.markup import Html, badge, dim, join, tag
 
 number = format_number
 duration = format_duration
@@ -28,10 +28,16 @@ def interval(low: float | None, high: float | None) -> str | None:
 
 
 def ratio(result: ResultView) -> Html | None:
+    """To the main baseline, with its interval; and to each other one on a line below."""
     if result.ratio is None:
         return None
     bounds = interval(result.ratio_low, result.ratio_high)
-    return join(f"{result.ratio:.3f}", dim(f"({bounds})") if bounds else None)
+    others = [tag("div", dim(f"{b.ratio:.3f} of {b.name}")) for b in result.baselines[1:] if b.ratio]
+    return join(f"{result.ratio:.3f}", dim(f"({bounds})") if bounds else None, *others)
+
+
+def share(value: float | None) -> str | None:
+    return None if value is None else f"{value:.0%}"
 
 
 def change(factor: float) -> str:

@@ -10,7 +10,7 @@ from flopwatch_dashboard import axes, charts, formatting, markup
 from flopwatch_dashboard.charts import layer, tooltip
 from flopwatch_dashboard.context import Context
 
-Values = tuple[float | None, float | None, float | None, float | None]
+Values = tuple[float | None, float | None, float | None, Mapping[Any, float | None]]
 
 _CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0z"
 _KEY = {
@@ -23,18 +23,24 @@ _KEY = {
 
 
 def values(point: Point, figure: str) -> Values:
-    """The point's value, the bounds of its interval, and the baseline's value."""
+    """The point's value, the bounds of its interval, and the value of each baseline."""
     low, high, time_s = point.time_low_s, point.time_high_s, point.time_s
     if figure == "ratio":
-        return point.ratio, point.ratio_low, point.ratio_high, 1.0 if point.ratio else None
+        return point.ratio, point.ratio_low, point.ratio_high, {point.baseline: point.ratio and 1.0}
+    if figure == "best_ratio":
+        best = point.fastest_baseline
+        return (best.ratio, best.ratio_low, best.ratio_high, {None: 1.0}) if best else (None, None, None, {})
+    if figure == "roofline_share":
+        return point.roofline_share and 100 * point.roofline_share, None, None, {}
     if figure == "time":
-        of_baseline = time_s and point.ratio and time_s * point.ratio * 1e6
-        return time_s and time_s * 1e6, low and low * 1e6, high and high * 1e6, of_baseline
+        times = {each.name: time_s and each.ratio and time_s * each.ratio * 1e6 for each in point.baselines}
+        return time_s and time_s * 1e6, low and low * 1e6, high and high * 1e6, times
     if figure != "rate":
-        return point.value, None, None, point.baseline_value
+        return point.value, None, None, {point.baseline: point.baseline_value}
+    rates = {each.name: each.rate for each in point.baselines}
     if point.rate and time_s and low and high:
-        return point.rate, point.rate * time_s / high, point.rate * time_s / low, point.baseline_rate
-    return point.rate, None, None, point.baseline_rate
+        return point.rate, point.rate * time_s / high, point.rate * time_s / low, rates
+    return point.rate, None, None, rates
 
 
 def _slots(lines: Mapping[str, Sequence[Point]], by_time: bool) -> dict[str, str]:
@@ -55,7 +61,7 @@ def _slots(lines: Mapping[str, Sequence[Point]], by_time: bool) -> dict[str, str
 def _rows(
     context: Context, name: str, point: Point, figure: str, x: str, finding: str | None
 ) -> list[dict[str, Any]]:
-    value, low, high, of_baseline = values(point, figure)
+    value, low, high, of_baselines = values(point, figure)
     commit = f"{(point.commit or 'none')[:8]}{' (dirty)' if point.dirty else ''} {point.subject or ''}"
     date = formatting.moment(point.committed_at or point.started_at)
     row = {
@@ -78,16 +84,11 @@ def _rows(
         rows.append({"kind": "line", "x": x, "name": name, "y": value})
         if low and high:
             rows.append({"kind": "interval", "x": x, "name": name, "y": low, "high": high})
-    if of_baseline is not None and not point.retraction:
-        rows.append(
-            {
-                "kind": "baseline",
-                "x": x,
-                "name": axes.baseline_label(point.baseline),
-                "y": of_baseline,
-                "of": name,
-            }
-        )
+    rows += [
+        {"kind": "baseline", "x": x, "name": axes.baseline_label(baseline), "y": y, "of": name, "main": not n}
+        for n, (baseline, y) in enumerate(of_baselines.items())
+        if y is not None and not point.retraction
+    ]
     if point.changes:
         rows.append(row | {"kind": "change", "Changed": "; ".join(point.changes)})
     if finding:
@@ -126,12 +127,12 @@ def draw(
             row["y"] = floor
 
     if (
-        figure != "ratio"
+        figure not in ("ratio", "best_ratio")
         and "baseline" in kinds
         and axes.baselines_apart([line[0] for line in lines.values() if line])
     ):
         kinds.add("apart")
-        rows = [row | {"name": row["of"]} if row["kind"] == "baseline" else row for row in rows]
+        rows = [row | {"name": row["of"]} if "of" in row else row for row in rows if row.get("main", True)]
     baselines = sorted({row["name"] for row in rows if row["kind"] == "baseline"} - lines.keys())
     colour, symbol = charts.by_name(list(lines), baselines)
     places = len(set(slots.values()))

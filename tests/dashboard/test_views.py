@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from flopwatch.client import Client
 from flopwatch.core.paths import bundled
+from flopwatch.core.records import Baseline
 from flopwatch.store import open_store
 from flopwatch_api import server
 from tests.support.cli import Cli
@@ -36,10 +37,17 @@ VIEWS = [
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     url = f"sqlite:///{folder}/site.db"
-    with open_store(url) as store:
-        store.add(demo())
+
+    def add(records):
+        with open_store(url) as store:
+            store.add(records)
+
+    add(demo())
     with serving(folder, "--db", url) as addresses:
-        yield addresses | {"import": lambda *arguments: Cli(folder)("import", *arguments, "--db", url)}
+        yield addresses | {
+            "add": add,
+            "import": lambda *arguments: Cli(folder)("import", *arguments, "--db", url),
+        }
 
 
 def show(page, site, view, project="demo"):
@@ -246,6 +254,25 @@ def test_the_overview_follows_the_version_of_the_protocol_that_the_last_sweep_us
         show(page, addresses, "")
         expect(main).to_contain_text("Timing protocol: paired/cold/normal/v1")
         expect(main).to_contain_text("a lost tile")
+
+
+def test_every_baseline_is_shown_and_can_be_the_one_to_beat(page, site):
+    run = make_run(0, line(1), project="several")
+    result = make_result(run, 500)
+    result.baselines.append(Baseline(name=HOSTILE, time_s=result.time_s * 0.5, ratio=0.5))
+    site["add"]([run, result])
+    show(page, site, "leaderboard", "several")
+    expect(page.locator(".fw-table").first).to_contain_text(f"0.500 of {HOSTILE}")
+    show(page, site, "heatmap", "several")
+    assert " ".join(rows(page)[0]).split() == ["tiled", "0.83"]
+    pick(page, "Against", "The fastest baseline")
+    expect(page.locator(".fw-heat").first).to_have_text("0.50")
+    show(page, site, "history?figure=best_ratio", "several")
+    expect(page.locator('[aria-roledescription="point"][aria-label*="Value: 0.5"]')).to_have_count(1)
+    show(page, site, f"result?id={result.id}", "several")
+    expect(page.locator(".fw-card").nth(2)).to_contain_text(
+        re.compile("fastest baseline.*0.500.*1000 TFLOP/s")
+    )
 
 
 def test_with_the_api_down_the_dashboard_says_so(page):

@@ -7,11 +7,14 @@ import streamlit as st
 
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
-from flopwatch_dashboard import axes, formatting, markup, pickers, views
+from flopwatch_dashboard import axes, controls, formatting, markup, pickers, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Cell, join, tag
 
 VIEW = views.View("Heatmap", 20)
+
+# No variant's name starts with a bracket.
+_MAIN, _FASTEST = "[main]", "[fastest]"
 
 
 def shade(ratio: float) -> str:
@@ -63,11 +66,20 @@ def _grid(context: Context, results: list[StoredResult]) -> None:
     )
 
 
+def _pick_baseline(results: list[StoredResult]) -> str:
+    if all(len(result.baselines) < 2 for result in results):
+        return _MAIN
+    names = {each.name: each.name for result in results for each in result.baselines}
+    options = {_MAIN: "The main baseline", _FASTEST: "The fastest baseline"} | names
+    return controls.choose("against", "Against", options)
+
+
 def render(context: Context) -> None:
     with st.container(horizontal=True):
         filters = pickers.pick_group(context)
         place = pickers.pick_place(context, filters["device"])
-    results = pickers.results_at(context, place, filters)
+        results = pickers.results_at(context, place, filters)
+        against = _pick_baseline(results)
     if not results:
         markup.note("This device has no such results there.")
         return
@@ -77,7 +89,13 @@ def render(context: Context) -> None:
     first = next(iter(usual.values()), None)
     grids = defaultdict(list)
     for result in results:
-        grids[result.baseline or usual.get(result.variant, first)].append(result)
+        if against == _MAIN:
+            grids[result.baseline or usual.get(result.variant, first)].append(result)
+        elif against == _FASTEST:
+            grids["the fastest baseline"].append(result.model_copy(update={"ratio": result.best_ratio}))
+        else:
+            ratio = next((each.ratio for each in result.baselines if each.name == against), None)
+            grids[against].append(result.model_copy(update={"ratio": ratio}))
     for baseline, members in grids.items():
         markup.heading(
             f"Speed over {'the baseline' if baseline == 'baseline' else baseline}"

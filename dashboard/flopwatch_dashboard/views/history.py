@@ -84,7 +84,8 @@ def render(context: Context) -> None:
         return
 
     figures = {"rate": unit} if unit else {}
-    figures |= {"ratio": "Ratio to baseline", "time": "Time (µs)"}
+    figures |= {"ratio": "Ratio to baseline", "best_ratio": "Ratio to the fastest baseline"}
+    figures |= {"roofline_share": "Share of the roofline (%)", "time": "Time (µs)"}
     for each in chosen.values():
         figures |= {found.name: _title(found.name, each.backend) for found in client.figures(each.id)}
     branches = {name: name for name in [project.main_branch, *project.branches]} | {

@@ -13,8 +13,8 @@ from flopwatch_dashboard.markup import badge, dim, join, tag
 VIEW = views.View("Leaderboard", 30)
 
 
-def _share(standing: Standing) -> str | None:
-    return None if standing.peak_share is None else f"{standing.peak_share:.0%}"
+def _shares(standing: Standing) -> list[str | None]:
+    return [formatting.share(standing.peak_share), formatting.share(standing.roofline_share)]
 
 
 def _winners(context: Context, boards: dict[str, list[Standing]]) -> None:
@@ -29,12 +29,12 @@ def _winners(context: Context, boards: dict[str, list[Standing]]) -> None:
                 join(names, badge("tie") if len(best) > 1 else None),
                 tables.outcome(context, best[0]),
                 formatting.ratio(best[0]),
-                _share(best[0]),
+                *_shares(best[0]),
                 after and join(after.variant, dim(formatting.change(after.of_best))),
             ]
         )
-    columns = ["Shape", "Best", "Speed", "Ratio to baseline (95%)", "Of peak", "Next"]
-    markup.table(columns, rows, right=columns[2:5])
+    columns = ["Shape", "Best", "Speed", "Ratio to baseline (95%)", "Of peak", "Of roofline", "Next"]
+    markup.table(columns, rows, right=columns[2:6])
 
 
 def _ranking(context: Context, board: list[Standing]) -> None:
@@ -44,7 +44,7 @@ def _ranking(context: Context, board: list[Standing]) -> None:
             context.history_link(standing.variant, standing),
             tables.outcome(context, standing),
             formatting.ratio(standing),
-            _share(standing),
+            *_shares(standing),
             join(
                 tag("span", class_="fw-bar", style=f"width: {standing.of_best * 11:.2f}rem"),
                 f"{standing.of_best:.1%}",
@@ -53,8 +53,8 @@ def _ranking(context: Context, board: list[Standing]) -> None:
         ]
         for standing in board
     ]
-    columns = ["Rank", "Variant", "Speed", "Ratio to baseline (95%)", "Of peak", "Of the best", "Commit"]
-    markup.table(columns, rows, right=[columns[0], *columns[2:5]])
+    numbers = ["Speed", "Ratio to baseline (95%)", "Of peak", "Of roofline"]
+    markup.table(["Rank", "Variant", *numbers, "Of the best", "Commit"], rows, right=["Rank", *numbers])
 
 
 def render(context: Context) -> None:

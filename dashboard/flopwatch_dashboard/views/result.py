@@ -16,16 +16,15 @@ VIEW = views.View("Result", 100, listed=False)
 def _headline(detail: ResultDetail) -> None:
     result = detail.result
     share = result.peak_share and f"{result.peak_share:.1%} of the device's peak"
-    bounds = formatting.interval(result.ratio_low, result.ratio_high)
-    cards = [card("Speed", formatting.speed(result.rate, result.unit, result.time_s), share)]
-    if result.ratio:
-        against = (
-            result.baseline_rate
-            and f"{result.baseline}: {formatting.number(result.baseline_rate)} {result.unit}"
-        )
-        cards.append(
-            card("Ratio to baseline", f"{result.ratio:.3f}", bounds and f"95% interval {bounds}", against)
-        )
+    roof = result.roofline_share and f"{result.roofline_share:.1%} of its roofline"
+    cards = [card("Speed", formatting.speed(result.rate, result.unit, result.time_s), share, roof)]
+    shown = {"Ratio to baseline": result.baselines[0]} if result.ratio else {}
+    if result.fastest_baseline and result.best_ratio != result.ratio:
+        shown["Ratio to the fastest baseline"] = result.fastest_baseline
+    for title, baseline in shown.items():
+        bounds = formatting.interval(baseline.ratio_low, baseline.ratio_high)
+        against = baseline.rate and f"{baseline.name}: {formatting.number(baseline.rate)} {result.unit}"
+        cards.append(card(title, f"{baseline.ratio:.3f}", bounds and f"95% interval {bounds}", against))
     if result.time_s and result.rate:
         low, high = formatting.duration(result.time_low_s), formatting.duration(result.time_high_s)
         call = (

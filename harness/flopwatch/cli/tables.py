@@ -1,9 +1,9 @@
 """How results look in a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from flopwatch.cli.output import print_table, say
-from flopwatch.core.formatting import format_number, format_shape
+from flopwatch.core.formatting import format_interval, format_number, format_shape
 from flopwatch.core.records import FAILURES
 from flopwatch.core.result_view import ResultView
 
@@ -20,38 +20,27 @@ def format_rate(view: ResultView) -> str | None:
     return f"{format_number(rate)} {view.unit}" if rate else None
 
 
+def _rows(view: ResultView) -> Iterator[list[str | None]]:
+    """The result with its main baseline, then a row for each other baseline."""
+    own = [view.variant, view.dtype, format_shape(view.shape), view.status, format_number(view.rate)]
+    shares = [f"{share:.1%}" if share else None for share in (view.peak_share, view.roofline_share)]
+    if not view.baselines:
+        yield [*own, None, None, None, None, *shares]
+    for each in view.baselines:
+        ratio = f"{each.ratio:.4f}" if each.ratio else None
+        interval = format_interval(each.ratio_low, each.ratio_high, 4)
+        yield [*own, each.name, format_number(each.rate), ratio, interval, *shares]
+        own, shares = [""] * len(own), [""] * len(shares)
+
+
 def print_results(views: Sequence[ResultView]) -> None:
     """One table for each unit, then why any result has no speed or must be read with care."""
     for unit in dict.fromkeys(view.unit for view in views):
-        columns = [
-            "variant",
-            "dtype",
-            "shape",
-            "status",
-            unit,
-            "baseline",
-            "its " + unit,
-            "ratio",
-            "95% interval",
-            "of peak",
-        ]
-        rows = [
-            [
-                view.variant,
-                view.dtype,
-                format_shape(view.shape),
-                view.status,
-                format_number(view.gbps if unit == "GB/s" else view.tflops),
-                view.baseline,
-                format_number(view.baseline_gbps if unit == "GB/s" else view.baseline_tflops),
-                view.ratio and f"{view.ratio:.4f}",
-                view.ratio_low and f"{view.ratio_low:.4f} to {view.ratio_high:.4f}",
-                view.peak_share and f"{view.peak_share:.1%}",
-            ]
-            for view in views
-            if view.unit == unit
-        ]
-        print_table(columns, rows, right=[*columns[4:5], *columns[6:]])
+        numbers = [f"its {unit}", "ratio", "95% interval", "of peak", "of roofline"]
+        rows = [row for view in views if view.unit == unit for row in _rows(view)]
+        print_table(
+            ["variant", "dtype", "shape", "status", unit, "baseline", *numbers], rows, right=[unit, *numbers]
+        )
     notes: dict[tuple[str, str], list[str]] = {}
     for view in views:
         for note in [view.reason, *(FLAG_NOTES.get(flag) for flag in view.flags)]:

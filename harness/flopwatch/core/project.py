@@ -24,7 +24,14 @@ class Settings(BaseModel):
     kernels: str = Field("kernels", examples=['"kernels"'])
     main_branch: str | None = Field(None, examples=['"main"'])
     shapes: list[str] = Field([], examples=['["squares", "16384x1280x8192"]'])
+    baseline: str | list[str] = Field([], examples=['"hipBLASLt (tuned)"'])
+    tuned_baseline: bool = Field(True, examples=["false"])
     gate: dict[str, Any] = {}
+
+    @property
+    def main_baselines(self) -> tuple[str, ...]:
+        """In order of preference."""
+        return (self.baseline,) if isinstance(self.baseline, str) else tuple(self.baseline)
 
 
 def read_settings(root: Path) -> Settings:

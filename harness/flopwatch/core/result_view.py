@@ -3,9 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from flopwatch.core.records import Origin, Result, Run, Shape, Status
+
+_RATIO = ("ratio", "ratio_low", "ratio_high")
+
+
+class BaselineView(BaseModel):
+    """A baseline's `rate`, in the result's unit, and the variant's speed over it, with its 95% interval."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    name: str
+    rate: float | None
+    ratio: float | None
+    ratio_low: float | None
+    ratio_high: float | None
 
 
 class ResultView(BaseModel):
@@ -45,6 +59,15 @@ class ResultView(BaseModel):
     ratio_low: float | None
     ratio_high: float | None
     flags: list[str]
+    baselines: list[BaselineView] = Field([], description="all of them, the main one first")
+    best_ratio: float | None = Field(None, description="the ratio to the fastest baseline")
+    roofline_share: float | None = Field(
+        None, description="the least time that the device's peak arithmetic and bandwidth allow, over time_s"
+    )
+
+    @property
+    def fastest_baseline(self) -> BaselineView | None:
+        return next((each for each in self.baselines if each.ratio and each.ratio == self.best_ratio), None)
 
 
 def _rates(result: Mapping[str, Any], timed: Mapping[str, Any]) -> tuple[float | None, float | None]:
@@ -57,39 +80,49 @@ def _rates(result: Mapping[str, Any], timed: Mapping[str, Any]) -> tuple[float |
     )
 
 
-def derive(result: Mapping[str, Any], main: Mapping[str, Any], device: Mapping[str, Any]) -> dict[str, Any]:
-    """A view's derived fields, from those of a result, its main baseline and its device (or empty ones)."""
-    ok = result["status"] == "ok"
-    timed, against = (result, main) if ok else ({}, {})
+def derive(
+    result: Mapping[str, Any], baselines: Sequence[Mapping[str, Any]], device: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A view's derived fields, from those of a result, its baselines and its device (which may be empty)."""
+    ok, in_bytes = result["status"] == "ok", result["unit"] == "GB/s"
+    timed = result if ok else {}
     tflops, gbps = _rates(result, timed)
-    baseline_tflops, baseline_gbps = _rates(result, main)
-    in_bytes = result["unit"] == "GB/s"
-    rate = gbps if in_bytes else tflops
-    if in_bytes:
-        peak = (device.get("peak_bytes_per_s") or 0) / 1e9
-    else:
-        peak = device.get("peak_tflops", {}).get(result["dtype"])
+    peak_tflops, peak_bytes = (
+        device.get("peak_tflops", {}).get(result["dtype"]),
+        device.get("peak_bytes_per_s"),
+    )
+    of_arithmetic = tflops / peak_tflops if tflops and peak_tflops else None
+    of_bandwidth = gbps * 1e9 / peak_bytes if gbps and peak_bytes else None
+    views = [
+        {"name": each["name"], "rate": _rates(result, each)[in_bytes]}
+        | {name: each.get(name) if ok else None for name in _RATIO}
+        for each in baselines
+    ]
+    main = views[0] if views else {}
+    baseline_tflops, baseline_gbps = _rates(result, baselines[0] if baselines else {})
     return {
         "time_s": timed.get("time_s"),
-        "rate": rate,
+        "rate": gbps if in_bytes else tflops,
         "tflops": tflops,
         "gbps": gbps,
-        "peak_share": rate / peak if rate and peak else None,
+        "peak_share": of_bandwidth if in_bytes else of_arithmetic,
+        "roofline_share": of_arithmetic and of_bandwidth and max(of_arithmetic, of_bandwidth),
         "baseline": main.get("name"),
-        "baseline_rate": baseline_gbps if in_bytes else baseline_tflops,
+        "baseline_rate": main.get("rate"),
         "baseline_tflops": baseline_tflops,
         "baseline_gbps": baseline_gbps,
-        "ratio": against.get("ratio"),
-        "ratio_low": against.get("ratio_low"),
-        "ratio_high": against.get("ratio_high"),
+        **{name: main.get(name) for name in _RATIO},
+        "baselines": views,
+        # Each baseline has a pairing of its own, so their ratios compare better than their rates.
+        "best_ratio": min((each["ratio"] for each in views if each["ratio"]), default=None),
     }
 
 
 def view_result(run: Run, result: Result) -> ResultView:
     device = vars(run.device) if run.device else {}
-    main = vars(result.baselines[0]) if result.baselines else {}
     located = {"backend": device.get("backend"), "device": device.get("name")}
-    return ResultView.model_validate(vars(run) | vars(result) | located | derive(vars(result), main, device))
+    derived = derive(vars(result), list(map(vars, result.baselines)), device)
+    return ResultView.model_validate(vars(run) | vars(result) | located | derived)
 
 
 def build_figures(kernels: Sequence[Mapping[str, Any]]) -> dict[str, float]:

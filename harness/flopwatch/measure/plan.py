@@ -7,15 +7,19 @@ from typing import Any
 from flopwatch.backends.base import Backend
 from flopwatch.build import Artifact, Recipe
 from flopwatch.build.python import search_path
+from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.formatting import format_shape
+from flopwatch.core.project import Settings
 from flopwatch.core.records import Device, Shape
 from flopwatch.measure.job import Job, Target
 from flopwatch.measure.protocol import Protocol
-from flopwatch.ops.base import Problem
+from flopwatch.ops.base import TUNED, Problem
 from flopwatch.ops.selection import default_shapes, require_known, select_shapes
 from flopwatch.variants.tuned import tuning_for
 from flopwatch.variants.variant import Choice, Variant
 
 Wanted = list[tuple[Variant, Shape]]
+_LIBRARIES = ("hipBLASLt", "cuBLASLt")
 
 
 def choose_shapes(
@@ -36,6 +40,36 @@ def choose_shapes(
             )
         wanted += [(variant, shape) for shape in shapes]
     return wanted
+
+
+def with_baselines(wanted: Wanted, variants: Sequence[Variant]) -> Wanted:
+    """Adds each of `variants` that is marked as a baseline, wherever it can do a wanted variant's problem."""
+    baselines = [variant for variant in variants if variant.manifest.baseline]
+    added = [
+        (baseline, shape)
+        for variant, shape in wanted
+        for baseline in baselines
+        if not variant.manifest.baseline
+        and baseline.operation.name == variant.operation.name
+        and baseline.problem(shape) == variant.problem(shape)
+        and not (variant.refusal(shape) or baseline.refusal(shape))
+    ]
+    return list(
+        {(variant, format_shape(shape)): (variant, shape) for variant, shape in wanted + added}.values()
+    )
+
+
+def require_main_baselines(settings: Settings, variants: Sequence[Variant]) -> None:
+    """Refuses a main baseline that is neither a vendor's library nor one of `variants` that is marked."""
+    known = {library + suffix for library in _LIBRARIES for suffix in ("", TUNED)}
+    known |= {name for each in variants if each.manifest.baseline for name in (each.name, each.manifest.name)}
+    for name in settings.main_baselines:
+        if name not in known:
+            unmarked = any(name in (each.name, each.manifest.name) for each in variants)
+            fix = "set baseline = true in its variant.toml" if unmarked else suggest(name, known)
+            raise InputError(f"flopwatch.toml: key 'baseline': '{name}' is no baseline: {fix}")
+        if name.endswith(TUNED) and not settings.tuned_baseline:
+            raise InputError(f"flopwatch.toml: key 'baseline': '{name}' needs tuned_baseline = true")
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """A sweep: every wanted variant at every wanted shape, against its baselines."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from flopwatch.build import Artifact, build_all
+from flopwatch.core.project import Settings
 from flopwatch.core.records import Result
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement, Search, Target, Tuned
@@ -30,14 +31,13 @@ def sweep(
     protocol: Protocol | None,
     recorder: Recorder,
     measured: Measured | None = None,
-    *,
-    main: Sequence[str] = (),
-    tuned: bool = True,
+    settings: Settings | None = None,
 ) -> None:
     """Builds all first, so that no compiler runs during a timing. With no protocol it only checks.
 
-    `measured` is called after each `ok` result. `main` names the main baseline, in order of preference.
+    `measured` is called after each `ok` result. The project's `settings` choose the baselines.
     """
+    settings = settings or Settings()
     cases = [Case.of(variant, shape, executor.backend, executor.device) for variant, shape in wanted]
     artifacts = build_all(
         (case.recipe for case in cases if not case.refusal), executor.backend, recorder.add_build
@@ -46,7 +46,7 @@ def sweep(
     order = {recipe: place for place, recipe in enumerate(dict.fromkeys(case.recipe for case in cases))}
     cases.sort(key=lambda case: (not case.variant.manifest.baseline, order[case.recipe]))
     problems: dict[str, _Baselines] = defaultdict(_Baselines)
-    if protocol and tuned:
+    if protocol and settings.tuned_baseline:
         built = {case.key: case for case in cases if not case.refusal and artifacts[case.recipe].path}
         for key, case in built.items():
             search = Search(case.variant.operation.source, case.problem, protocol)
@@ -62,7 +62,9 @@ def sweep(
         shared, is_baseline = problems[case.key], case.variant.manifest.baseline
         variants = [] if is_baseline else shared.variants
         alone = not shared.alone_s or any(variant.name not in shared.alone_s for variant in variants)
-        job = case.job(artifact, protocol, variants, tuned=shared.tuned, main=tuple(main), alone=alone)
+        job = case.job(
+            artifact, protocol, variants, tuned=shared.tuned, main=settings.main_baselines, alone=alone
+        )
         measurement = executor.measure(job)
         for baseline in measurement.baselines:
             if baseline.alone_time_s:

@@ -22,6 +22,10 @@ class _CheckedBaseline:
     candidate: Candidate
     alone_s: float | None = None
 
+    def is_named(self, name: str) -> bool:
+        """With or without its parameters."""
+        return name in (self.library.name, self.library.name.partition("[")[0])
+
     def record(self, timing: Timing) -> Baseline:
         ratio = timing.figure
         return Baseline(
@@ -70,7 +74,7 @@ def try_kernel(
         if protocol:
             checked = _libraries(workload, tuned, measurement) if library else []
             checked += [_checked(workload, baseline) for baseline in baselines]
-            first = next((each for name in main for each in checked if each.library.name == name), None)
+            first = next((each for name in main for each in checked if each.is_named(name)), None)
             checked.sort(key=lambda each: each is not first)
             _time(workload, checker, checked, protocol, measurement, alone)
         if not screening:

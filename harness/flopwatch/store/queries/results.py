@@ -51,8 +51,8 @@ def load(connection: Connection, seqs: Sequence[int], kind: type[V]) -> list[V]:
             row = dict(zip(_NAMES, values, strict=True))
             if row["device_json"] not in devices:
                 devices[row["device_json"]] = from_json(row["device_json"])
-            main = row["baselines"][0] if row["baselines"] else {}
-            row.update(derive(row, main, devices[row["device_json"]]), baseline_version=main.get("version"))
+            row["baseline_version"] = row["baselines"][0].get("version") if row["baselines"] else None
+            row |= derive(row, row["baselines"], devices[row["device_json"]])
             if not row["tracked"]:
                 row["position"] = None
             found[row["seq"]] = kind.model_validate(row)
