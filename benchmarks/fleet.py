@@ -15,7 +15,6 @@ from pathlib import Path
 
 from flopwatch.client import Client
 from flopwatch.core.errors import FlopwatchError
-from flopwatch.fleet import calls
 from flopwatch.schemas.fleet import UNFINISHED
 from flopwatch.store import open_store
 from tests.support.access import make_token
@@ -44,12 +43,12 @@ def _finish_s(folder: Path, db: str, runners: int) -> float:
     with serving(folder, db) as (url, token), Client(url, token) as client, ExitStack() as stack:
         for number in range(runners):
             stack.callback(end, start_runner(folder, url, token, f"runner{number}", WAIT_S))
-        until(lambda: len(list(calls.runners(client))) == runners)
+        until(lambda: len(list(client.runners())) == runners)
         for number in range(JOBS):
             submit(client, f"commit{number}")
-        while any(calls.jobs(client, UNFINISHED, limit=1)):
+        while any(client.jobs(state=UNFINISHED, limit=1)):
             time.sleep(1)
-        jobs = list(calls.jobs(client, ["succeeded"]))
+        jobs = list(client.jobs(state=["succeeded"]))
     assert len(jobs) == JOBS
     return (max(job.ended_at or job.submitted_at for job in jobs) - jobs[-1].submitted_at).total_seconds()
 
@@ -70,11 +69,11 @@ def _read_during_uploads(folder: Path, db: str) -> dict[str, int]:
     ]
     with serving(folder, db) as (url, token), ThreadPoolExecutor(READERS + 4) as pool:
         client = Client(url, token)
-        calls.upload(client, bodies.pop(0))
+        client.upload(bodies.pop(0))
         series = next(client.series()).id
 
         def write(share: int) -> int:
-            return sum(calls.upload(Client(url, token), body).imported for body in bodies[share::4])
+            return sum(Client(url, token).upload(body).imported for body in bodies[share::4])
 
         def read(_: int) -> Counter[str]:
             own, counts = Client(url, token), Counter[str]()

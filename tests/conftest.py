@@ -8,7 +8,7 @@ from hypothesis import settings
 from tests.support.cli import Cli
 from tests.support.repository import Repository
 
-pytest_plugins = ["pytester", "tests.support.databases"]
+pytest_plugins = ["pytester", "tests.support.databases", "tests.support.findings"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

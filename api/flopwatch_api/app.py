@@ -1,20 +1,24 @@
-"""Puts the application together."""
+"""Builds the FastAPI application."""
 
 import importlib
 import pkgutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
 from flopwatch import __version__
-from flopwatch.fleet.keeper import Keeper
-from flopwatch.fleet.leases import Terms
+from flopwatch.service.local import LocalService
+from flopwatch.service.scheduler import Scheduler
 from flopwatch.store import Store
-from flopwatch_api import errors, guard, routes, upkeep
+from flopwatch.store.leases import LeasePolicy
+from flopwatch_api import auth as auth
+from flopwatch_api import errors, routes
+from flopwatch_api.auth import AccessPolicy
 from flopwatch_api.bodies import JsonLimits
-from flopwatch_api.guard import Policy
-from flopwatch_api.turns import ReadersTakeTurns
+from flopwatch_api.read_limit import ReadLimit
 
 PREFIX = "/api/v1"
 
@@ -22,11 +26,19 @@ PREFIX = "/api/v1"
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
-        guard.describe(document)
+        auth.describe(document)
         return document
 
 
-def create_app(store: Store, policy: Policy | None = None, terms: Terms | None = None) -> FastAPI:
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with Scheduler(app.state.service).running():
+        yield
+
+
+def create_app(
+    store: Store, policy: AccessPolicy | None = None, lease_policy: LeasePolicy | None = None
+) -> FastAPI:
     """By default anyone may read, and a write needs one of the store's tokens."""
     app = _Application(
         title="flopwatch",
@@ -35,17 +47,16 @@ def create_app(store: Store, policy: Policy | None = None, terms: Terms | None =
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
-        lifespan=upkeep.lifespan,
+        lifespan=_lifespan,
     )
-    app.state.store = store
-    app.state.keeper = Keeper(store, terms or Terms())
+    app.state.service = LocalService(store, lease_policy)
     errors.install(app)
     for found in pkgutil.iter_modules(routes.__path__):
         module = importlib.import_module(f"{routes.__name__}.{found.name}")
         app.include_router(module.router, prefix=PREFIX, tags=[found.name], responses=errors.RESPONSES)
     app.add_route("/", lambda request: RedirectResponse("docs"), include_in_schema=False)
-    app.add_middleware(ReadersTakeTurns)
+    app.add_middleware(ReadLimit)
     app.add_middleware(JsonLimits)
     # Added last, so it runs first.
-    app.add_middleware(guard.Guard, store=store, policy=policy or Policy())
+    app.add_middleware(auth.Auth, store=store, policy=policy or AccessPolicy())
     return app

@@ -3,14 +3,13 @@
 import json
 from typing import Any
 
-from sqlalchemy import create_engine
-
 from flopwatch.store import Store
+from flopwatch.store.engine import make_engine
 from flopwatch_api.app import create_app
 
 
 def document() -> dict[str, Any]:
-    return create_app(Store(create_engine("sqlite://"))).openapi()
+    return create_app(Store(make_engine("sqlite:///never-opened.db"))).openapi()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the routes share: the store, filters, paging, and JSON or CSV.
+"""What the routes share: the service, filters, paging, and JSON or CSV.
 
 These dependencies are coroutines because FastAPI gives each plain function a trip to another thread.
 """
@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.records import Origin
 from flopwatch.schemas import Page
+from flopwatch.service.local import LocalService
 from flopwatch.store import Store
 from flopwatch.store.queries.filters import Filters, StatusFilter
 from flopwatch.store.queries.paging import Paging
@@ -24,9 +25,13 @@ PlaceParam = Annotated[
 ]
 
 
+async def _service(request: Request) -> LocalService:
+    service: LocalService = request.app.state.service
+    return service
+
+
 async def _store(request: Request) -> Store:
-    store: Store = request.app.state.store
-    return store
+    return (await _service(request)).store
 
 
 async def _series_filters(
@@ -90,6 +95,7 @@ def paged(kind: type[BaseModel]) -> dict[str, Any]:
     return {"response_model": Page.__class_getitem__(kind), "responses": {200: csv}}
 
 
+ServiceDep = Annotated[LocalService, Depends(_service)]
 StoreDep = Annotated[Store, Depends(_store)]
 SeriesFiltersDep = Annotated[Filters, Depends(_series_filters)]
 ResultFiltersDep = Annotated[Filters, Depends(_result_filters)]

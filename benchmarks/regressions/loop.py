@@ -15,11 +15,11 @@ from pathlib import Path
 
 from flopwatch.analysis.wording import format_timing
 from flopwatch.backends import get_backend
-from flopwatch.cli.database import connect
 from flopwatch.core.paths import bundled
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.store.findings import load
+from flopwatch.workflows.destination import open_database
 from tests.support import planted
 from tests.support.variants import write_variant
 
@@ -51,7 +51,7 @@ def main(name="cpu"):
         for number in planted.NIGHTS:
             print(f"night of commit {number}, {commits[number][:12]}, at {time.monotonic() - started:.0f} s")
             planted.night(folder, commits[number], executor, protocol, shapes, None)
-        with connect(None) as store, store.read() as connection:
+        with open_database(None) as store, store.read() as connection:
             findings = load(connection)
         print(f"\n{executor.device.name}, {time.monotonic() - started:.0f} s")
     named = []

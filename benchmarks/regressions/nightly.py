@@ -13,9 +13,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from flopwatch.analysis import findings as ledger
-from flopwatch.analysis.changes import Track
-from flopwatch.analysis.points import Point
-from flopwatch.analysis.scope import Scope
+from flopwatch.analysis.changes import History
+from flopwatch.analysis.points import Point, Scope
 
 _SCOPE = Scope("replay", "cpu", "device", "protocol", "measured")
 _START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -29,8 +28,8 @@ def replay(speeds, codes, error):
         point = Point(night, str(night), str(night - 1), at, str(night), "ok", speed=speed, speed_error=error)
         point.code_hash = str(code)
         points.append(point)
-        track = Track("series", "variant", "gemm", {"n": 1}, points)
-        new = ledger.update(_SCOPE, [track], findings, {p.commit: p.position for p in points}, {}, at)
+        history = History("series", "variant", "gemm", {"n": 1}, points)
+        new = ledger.update(_SCOPE, [history], findings, {p.commit: p.position for p in points}, {}, at)
         findings += new
         raised += [(night, int(finding.bad)) for finding in new if finding.state == "open"]
     return raised

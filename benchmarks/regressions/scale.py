@@ -11,7 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 
-from flopwatch.findings.review import review
+from flopwatch.service.detection import detect_regressions
 from flopwatch.store import open_store
 from tests.support.nights import Nights
 
@@ -37,7 +37,7 @@ def main(*urls):
             for nights, its in zip(histories, times, strict=True):
                 touched = nights.store.add(records(nights)).series
                 started = time.perf_counter()
-                review(nights.store, touched)
+                detect_regressions(nights.store, touched)
                 its.append(time.perf_counter() - started)
         for nights, its in zip(histories, times, strict=True):
             counts = f"{len(nights.commits)} commits, {len(nights.findings())} findings"

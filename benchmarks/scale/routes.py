@@ -7,7 +7,6 @@ from urllib.parse import parse_qsl
 
 from flopwatch.client import Client
 from flopwatch.core.records import new_id
-from flopwatch.fleet import calls
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.fleet import offer, submit
@@ -67,7 +66,7 @@ def routes(client):
 
 def _queue_jobs(db, api_url):
     with open_store(db) as store, Client(api_url, make_token(store)) as client:
-        calls.claim(client, new_id(), offer())
+        client.claim(new_id(), offer())
         for number in range(100):
             submit(client, f"commit{number}")
 

@@ -15,7 +15,6 @@ import streamlit as st
 from flopwatch.client import ApiError, Client
 from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, names_loopback
 from flopwatch.core.errors import FlopwatchError, InputError
-from flopwatch.fleet import calls
 from flopwatch_dashboard import markup
 
 COOKIE = "flopwatch_visit"
@@ -92,7 +91,7 @@ def _sign_in() -> None:
     secret = st.session_state["typed_token"].strip()
     try:
         with Client(_server(), secret) as trial:
-            calls.caller(trial)
+            trial.caller()
     except FlopwatchError as error:
         st.session_state["refusal"] = error.message if secret else "enter a token"
         return

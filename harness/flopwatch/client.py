@@ -1,10 +1,11 @@
 """A typed client of the API."""
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from itertools import islice
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
@@ -13,17 +14,26 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from flopwatch import schemas
-from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError
+from flopwatch.core import runfile
+from flopwatch.core.errors import EnvironmentFailure, FlopwatchError, InputError, retry
+from flopwatch.schemas import fleet
+from flopwatch.schemas.access import Caller
 from flopwatch.schemas.explanation import Explanation
+from flopwatch.schemas.findings import Explained, Finding, Listed, Outcome, Request, State
+from flopwatch.schemas.gate import Report
 
 M = TypeVar("M", bound=BaseModel)
-Param = str | int | float | bool | datetime | None
+Param = str | int | float | bool | datetime | Sequence[str] | None
 
 _LARGEST_PAGE = 1000
+_UPLOAD_PART_BYTES = 8 << 20
+# Storing and analysing a large upload takes longer than any other request.
+_UPLOAD: dict[str, Any] = {"headers": {"Content-Type": "application/gzip"}, "timeout": 600}
 
 
 class Unreachable(EnvironmentFailure):
     code = "unreachable"
+    transient = True
 
 
 class ApiError(FlopwatchError):
@@ -32,7 +42,8 @@ class ApiError(FlopwatchError):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message, code=code)
         self.status = status
-        self.exit_status = 2 if status < 500 else 3
+        self.exit_status = 2 if status < 500 and code != "nothing_measured" else 3
+        self.transient = status in (408, 429) or status >= 500
 
 
 def path(*segments: object) -> str:
@@ -112,6 +123,9 @@ class Client:
     def get(self, route: str, kind: type[M], /, **params: Param) -> M:
         return self.call("GET", route, kind, params=params)
 
+    def _post(self, route: str, kind: type[M], body: BaseModel) -> M:
+        return self.call("POST", route, kind, json=body.model_dump(mode="json"))
+
     def items(self, route: str, kind: type[M], /, **params: Param) -> Iterator[M]:
         most = params.pop("limit", None)
         most = most if isinstance(most, int) else None
@@ -152,11 +166,17 @@ class Client:
     def result(self, result: str) -> schemas.ResultDetail:
         return self.get(path("results", result), schemas.ResultDetail)
 
+    def counters(self, result: str) -> Iterator[schemas.Reading]:
+        return self.items(path("results", result, "counters"), schemas.Reading)
+
     def attachment(self, attachment: str) -> bytes:
         return self.request("GET", path("attachments", attachment)).content
 
     def series(self, **params: Param) -> Iterator[schemas.SeriesView]:
         return self.items("/series", schemas.SeriesView, **params)
+
+    def one_series(self, series: str) -> schemas.SeriesView:
+        return self.get(path("series", series), schemas.SeriesView)
 
     def history(self, series: str, **params: Param) -> Iterator[schemas.Point]:
         return self.items(path("series", series, "history"), schemas.Point, **params)
@@ -196,3 +216,90 @@ class Client:
 
     def explanation(self, result: str) -> Explanation:
         return self.get(path("results", result, "explanation"), Explanation)
+
+    def findings(self, **params: Param) -> Iterator[Listed]:
+        return self.items("/findings", Listed, **params)
+
+    def finding(self, finding: str) -> Explained:
+        return self.get(path("findings", finding), Explained)
+
+    def triage(self, finding: str, state: State, note: str | None = None) -> Explained:
+        body = {"state": state, "note": note}
+        return self.call("POST", path("findings", finding, "triage"), Explained, json=body)
+
+    def report(self, project: str, head: str, base: Sequence[str]) -> Report:
+        """`base` is the merge base and then its first parents. The verdict is the default policy's."""
+        return self.get("/report", Report, project=project, head=head, base=base)
+
+    def retract(self, results: Sequence[str], reason: str) -> list[schemas.StoredResult]:
+        routes = (path("results", result, "retraction") for result in results)
+        return [self.call("POST", route, schemas.StoredResult, json={"reason": reason}) for route in routes]
+
+    def caller(self) -> Caller:
+        """The token's name and scopes."""
+        return self.get("/access", Caller)
+
+    def upload(self, content: bytes, hold_s: float = 0) -> fleet.Uploaded:
+        """`content` is a run file, plain or gzip. Announcements are held back for `hold_s`."""
+        return self.call(
+            "POST", "/uploads", fleet.Uploaded, params={"hold_s": hold_s}, content=content, **_UPLOAD
+        )
+
+    def upload_file(self, file: Path, hold_s: float = 0) -> fleet.Uploaded:
+        """Sends a run file of any size, in parts. Sending it again stores nothing twice."""
+        total = fleet.Uploaded()
+        records = runfile.read(
+            file, lambda line, why: total.rejected.append(fleet.Rejection(line=line, reason=why))
+        )
+        for part in runfile.split(records, _UPLOAD_PART_BYTES):
+            answer = retry(partial(self.upload, part, hold_s))
+            total.imported += answer.imported
+            total.duplicates += answer.duplicates
+            total.findings += answer.findings
+            # The server counts the lines of a part, which are not the file's.
+            total.rejected += [fleet.Rejection(line=None, reason=each.reason) for each in answer.rejected]
+        return total
+
+    def confirmations(self, project: str, device: str, hold_s: float) -> list[Request]:
+        """What the device should measure again. Announcements are held back for `hold_s`; 0 releases them."""
+        body = {"project": project, "device": device, "hold_s": hold_s}
+        return self.call("POST", "/confirmations", fleet.Suspicions, json=body).requests
+
+    def conclude(self, outcome: Outcome) -> Finding:
+        return self._post("/outcomes", Finding, fleet.Conclusion(outcome=outcome))
+
+    def submit(self, submission: fleet.Submission) -> list[fleet.Job]:
+        return self._post("/jobs", fleet.Submitted, submission).jobs
+
+    def submit_finding(self, finding: str) -> fleet.Job:
+        return self.call("POST", path("findings", finding, "job"), fleet.Job)
+
+    def jobs(self, **params: Param) -> Iterator[fleet.Job]:
+        return self.items("/jobs", fleet.Job, **params)
+
+    def job(self, job: int) -> fleet.Job:
+        return self.get(path("jobs", job), fleet.Job)
+
+    def cancel(self, job: int) -> fleet.Job:
+        return self.call("POST", path("jobs", job, "cancellation"), fleet.Job)
+
+    def runners(self) -> Iterator[fleet.RunnerView]:
+        return self.items("/runners", fleet.RunnerView)
+
+    def schedules(self) -> Iterator[fleet.Schedule]:
+        return self.items("/schedules", fleet.Schedule)
+
+    def schedule(self, nightly: fleet.Nightly) -> fleet.Schedule:
+        return self._post("/schedules", fleet.Schedule, nightly)
+
+    def unschedule(self, schedule: int) -> fleet.Schedule:
+        return self.call("DELETE", path("schedules", schedule), fleet.Schedule)
+
+    def claim(self, key: str, offer: fleet.Offer) -> fleet.Lease:
+        return self.call("PUT", path("leases", key), fleet.Lease, json=offer.model_dump())
+
+    def heartbeat(self, key: str, timeout_s: float) -> None:
+        self.request("POST", path("leases", key, "heartbeat"), timeout=timeout_s)
+
+    def report_job(self, key: str, content: Iterable[bytes]) -> fleet.Job:
+        return self.call("POST", path("leases", key, "report"), fleet.Job, content=content, **_UPLOAD)

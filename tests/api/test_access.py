@@ -10,12 +10,11 @@ from sqlalchemy import update
 from flopwatch.client import ApiError, Client
 from flopwatch.core.access import offering, token_for
 from flopwatch.core.records import Retraction
-from flopwatch.fleet import calls
 from flopwatch.schemas.access import SCOPES
 from flopwatch.store import open_store, tokens
 from flopwatch.store.tables.fleet import tokens as table
 from flopwatch_api.app import create_app
-from flopwatch_api.guard import Policy
+from flopwatch_api.auth import AccessPolicy
 from tests.support.access import bearer, make_token
 from tests.support.fleet import run_file, served
 from tests.support.records import day, sweeps
@@ -59,7 +58,7 @@ def test_every_route_with_every_kind_of_token(store, open_reads, monkeypatch):
         this = table.c.id == tokens.find(connection, expired).id
         connection.execute(update(table).where(this).values(expires_at=datetime.now(UTC)))
     walked = set()
-    with TestClient(create_app(store, Policy(open_reads))) as api:
+    with TestClient(create_app(store, AccessPolicy(open_reads))) as api:
         for template, operations in api.get("/openapi.json").json()["paths"].items():
             for method, operation in operations.items():
                 route = f"{method.upper()} {template.removeprefix('/api/v1')}"
@@ -106,10 +105,10 @@ def test_a_token_is_shown_once_stored_hashed_and_revoked_at_once(cli, sqlite_url
     secret = cli("token", "create", "ci", "--scope", "upload,read", "--db", sqlite_url).stdout.strip()
     assert not any(secret[3:].encode() in path.read_bytes() for path in tmp_path.glob("test.db*"))
     with served(store) as url, Client(url, secret) as client:
-        assert calls.caller(client).scopes == ["read", "upload"]
+        assert client.caller().scopes == ["read", "upload"]
         cli("token", "revoke", "ci", "--db", sqlite_url)
         with pytest.raises(ApiError, match="'ci' is revoked"):
-            calls.caller(client)
+            client.caller()
     listed = cli("token", "list", "--db", sqlite_url).stdout
     assert "revoked" in listed
     assert secret not in listed
@@ -155,7 +154,7 @@ def test_a_large_upload_with_a_bad_token_hears_why(store):
         Client(url, "fw_wrong") as client,
         pytest.raises(ApiError, match="no such token"),
     ):
-        calls.upload(client, bytes(30 << 20))
+        client.upload(bytes(30 << 20))
 
 
 def test_the_local_token_is_its_users_alone_and_goes_to_no_other_server(tmp_path, monkeypatch):
@@ -168,7 +167,7 @@ def test_the_local_token_is_its_users_alone_and_goes_to_no_other_server(tmp_path
 
 
 def test_too_many_requests_are_refused_for_that_caller_alone(store):
-    api, token = TestClient(create_app(store, Policy(requests_a_minute=3))), make_token(store)
+    api, token = TestClient(create_app(store, AccessPolicy(requests_a_minute=3))), make_token(store)
     # The minute may turn once on the way.
     answers = [api.get("/api/v1/runs", headers=bearer("fw_guess")) for _ in range(8)]
     refusal = next(answer for answer in answers if answer.status_code == 429)
@@ -179,15 +178,13 @@ def test_too_many_requests_are_refused_for_that_caller_alone(store):
 
 def test_32_readers_see_no_error_during_uploads(db_url):
     records = list(sweeps(range(500, 512)))
-    with open_store(db_url) as store, served(store, Policy(open_reads=False)) as url:
+    with open_store(db_url) as store, served(store, AccessPolicy(open_reads=False)) as url:
         token = make_token(store)
-        calls.upload(Client(url, token), run_file(records[:2]))
+        Client(url, token).upload(run_file(records[:2]))
 
         def write(start):
             with Client(url, token) as client:
-                return sum(
-                    calls.upload(client, run_file(records[i : i + 2])).imported for i in range(start, 24, 4)
-                )
+                return sum(client.upload(run_file(records[i : i + 2])).imported for i in range(start, 24, 4))
 
         def read(_):
             with Client(url, token) as client:

@@ -15,7 +15,7 @@ from schemathesis.specs.openapi import checks
 
 from flopwatch.store import open_store
 from flopwatch_api.app import create_app
-from flopwatch_api.guard import Policy
+from flopwatch_api.auth import AccessPolicy
 from flopwatch_api.openapi import document
 from tests.support.access import admin
 from tests.support.history import demo
@@ -132,7 +132,7 @@ STORED = {
 def test_schemathesis_finds_no_server_error_and_no_departure_from_the_schema(db_url):
     with open_store(db_url) as store:
         store.add(demo())
-        app, token = create_app(store, Policy(requests_a_minute=0)), admin(store)
+        app, token = create_app(store, AccessPolicy(requests_a_minute=0)), admin(store)
         with store.read() as connection:
             stored = STORED | {"series_id": connection.exec_driver_sql("SELECT id FROM series").scalar()}
         schema = schemathesis.openapi.from_asgi("/openapi.json", app)

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from flopwatch.client import Client
 from flopwatch.core.records import new_id
-from flopwatch.fleet import calls
 from flopwatch.store import open_store, tokens
 from flopwatch_dashboard.visitor import connected_users, is_own_browser
 from tests.support.access import make_token
@@ -38,10 +37,10 @@ def test_a_private_dashboard_shows_each_visitor_what_their_own_token_allows(
             serving(tmp_path, "--db", postgres_url, "--access", "private") as urls,
             Client(urls["api"], admin) as client,
         ):
-            calls.claim(client, new_id(), offer(HOSTILE))
+            client.claim(new_id(), offer(HOSTILE))
             submit(client, "first")
             submit(client, "second")
-            calls.claim(client, new_id(), offer(HOSTILE))
+            client.claim(new_id(), offer(HOSTILE))
             body, runners = page.locator("body"), f"{urls['dashboard']}/runners"
 
             visit(page, runners)

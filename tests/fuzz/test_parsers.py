@@ -22,9 +22,8 @@ from flopwatch.backends.rocm import hipblaslt, isa, remarks
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Result, Run
 from flopwatch.core.result_view import view_result
-from flopwatch.fleet.intake import Upload
-from flopwatch.fleet.keeper import Keeper
-from flopwatch.fleet.leases import Terms
+from flopwatch.service.local import LocalService
+from flopwatch.service.uploads import Upload
 from flopwatch.store import open_store
 from tests.counters.test_readers import memory_cap
 from tests.importers import test_tools as tools
@@ -151,7 +150,9 @@ def test_an_upload_is_stored_and_analysed_or_refused(folder, empty_database, edi
         memory_cap(4 * MEMORY_BYTES),
         suppress(InputError),
     ):
-        answer = Keeper(store, Terms()).take(Upload(io.BytesIO(damaged(RUN_FILE, edits)), may_triage=True), 0)
+        answer = LocalService(store).receive_upload(
+            Upload(io.BytesIO(damaged(RUN_FILE, edits)), may_triage=True), 0
+        )
         assert answer.imported == 3 or answer.rejected or answer.duplicates
 
 

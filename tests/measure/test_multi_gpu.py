@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from flopwatch.cli.sweeping import Sweeper
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
 from flopwatch.core.runfile import read
@@ -15,6 +14,7 @@ from flopwatch.measure.multi_gpu import open_executors, share_out
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.variants.discovery import discover
+from flopwatch.workflows.sweep import SweepOptions, sweep_project
 from tests.support.cards import ThreeCards
 from tests.support.variants import write_variant
 
@@ -50,10 +50,10 @@ def test_all_devices_share_a_sweep_and_each_makes_its_own_run(tmp_path):
     write_variant(tmp_path, "a")
     write_variant(tmp_path, "b")
     with open_executors(ThreeCards(), "all", 60) as executors:
-        sweeper = Sweeper(executors, Protocol("paired", "hot", 0.01), None, shapes=["8", "16", "24"])
-        sweeper.sweep(Project.find(), discover(tmp_path))
-    assert [view.status for view in sweeper.results] == ["ok"] * 6
-    cards = [next(read(path, pytest.fail)).device.card for path in sweeper.run_files]
+        options = SweepOptions(Protocol("paired", "hot", 0.01), shapes=["8", "16", "24"])
+        made = sweep_project(executors, Project.find(), discover(tmp_path), options)
+    assert [view.status for view in made.results] == ["ok"] * 6
+    cards = [next(read(path, pytest.fail)).device.card for path in made.run_files]
     assert cards == ["card-0", "card-1", "card-2"]
 
 

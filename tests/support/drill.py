@@ -13,8 +13,7 @@ from contextlib import ExitStack, suppress
 from sqlalchemy import text
 
 from flopwatch.client import Client
-from flopwatch.fleet import calls
-from flopwatch.fleet.outbox import persist
+from flopwatch.core.errors import retry
 from flopwatch.store import open_store
 from tests.support.access import make_token
 from tests.support.databases import free_port, running_postgres
@@ -149,7 +148,7 @@ class Drill:
             if in_proxy:
                 self.proxy.planned += [fault] * 2
             for number in range(wave, jobs, len(plan)):
-                persist(lambda number=number: submit(self.client, f"commit{number}", confirm=False))
+                retry(lambda number=number: submit(self.client, f"commit{number}", confirm=False))
             if not in_proxy:
                 getattr(self, fault)()
             until(lambda: len(self._unfinished()) <= 2)
@@ -162,7 +161,7 @@ class Drill:
         stored = Counter(
             self.ask("SELECT s.variant, s.shape_text FROM results r JOIN series s ON s.id = r.series")
         )
-        jobs = list(calls.jobs(self.client))
+        jobs = list(self.client.jobs())
         logs = "".join(path.read_text() for path in self.folder.glob("runner*.log")) + self.server_log
         return {
             "jobs": dict(Counter(job.state for job in jobs)),

@@ -12,9 +12,8 @@ from pathlib import Path
 from flopwatch.client import Client
 from flopwatch.core import runfile
 from flopwatch.core.access import token_for
-from flopwatch.fleet import calls
-from flopwatch.fleet.runner import Runner
-from flopwatch.schemas.fleet import Offer, Report, Submission, Sweep
+from flopwatch.schemas.fleet import JobReport, Offer, Submission, Sweep
+from flopwatch.workflows.runner.loop import Runner
 from tests.support.cli import Cli
 from tests.support.records import make_result, make_run
 
@@ -40,7 +39,7 @@ def offer(name="runner", device="MI325X", projects=("demo",)):
 
 
 def submit(client, revision="main", project="demo", **options):
-    return calls.submit(client, Submission(project=project, sweep=Sweep(revision=revision, **options)))
+    return client.submit(Submission(project=project, sweep=Sweep(revision=revision, **options)))
 
 
 def made_up(job):
@@ -50,24 +49,24 @@ def made_up(job):
 
 
 def waiting(seconds):
-    def perform(job, folder, give_up):
+    def run_job(job, folder, give_up):
         with runfile.RunFileWriter(folder / "runs" / "run.jsonl") as writer:
             for record in made_up(job):
                 writer.write(record)
         # It does not heed `give_up`, so one that has lost its job still tries to report.
         time.sleep(seconds)
-        return Report(ending="succeeded")
+        return JobReport(ending="succeeded")
 
-    return perform
+    return run_job
 
 
 @contextmanager
-def served(store, policy=None, terms=None):
+def served(store, policy=None, lease_policy=None):
     """The URL of the real API, on a thread of this process."""
     from flopwatch_api import server
     from flopwatch_api.app import create_app
 
-    app = create_app(store, policy, terms)
+    app = create_app(store, policy, lease_policy)
     with server.listen("127.0.0.1", 0, "--port") as listener, server.running_api(app, listener):
         yield server.address("127.0.0.1", listener.getsockname()[1])
 

@@ -3,7 +3,7 @@
 import random
 
 from flopwatch.core.records import Build, KernelResources, new_id
-from flopwatch.findings.review import review
+from flopwatch.service.local import LocalService
 from flopwatch.store.findings import load
 from tests.support.records import commit, make_result, make_run
 
@@ -62,7 +62,7 @@ class Nights:
         return records
 
     def add(self, records):
-        return review(self.store, self.store.add(records).series)
+        return LocalService(self.store).analyse(self.store.add(records).series)
 
     def sweep(self, speed=500.0, *, times=1, **options):
         """Stores and analyses one night after another; returns the findings that they made."""

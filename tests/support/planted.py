@@ -3,14 +3,14 @@
 import subprocess
 from dataclasses import dataclass, replace
 
-from flopwatch.cli.investigating import confirm
-from flopwatch.cli.recording import recording
 from flopwatch.core.project import Project
-from flopwatch.findings.announce import held
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.recorder import new_run
 from flopwatch.measure.sweep import sweep
 from flopwatch.variants.discovery import discover
+from flopwatch.workflows.confirm import confirm_findings, held
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.recording import recording
 from tests.support.repository import Repository
 from tests.support.variants import NATIVE_GEMM, write_variant
 
@@ -64,9 +64,9 @@ def night(folder, commit, executor, protocol, shapes, db):
     details = {"protocol": protocol.name, "device": executor.device, "environment": executor.environment}
     run = new_run(project, "sweep", declared=[variant.name for variant in variants], **details)
     executor.vacate()
-    with held(), recording(run, db, len(shapes)) as recorder:
+    with recording(run, [held(Destination(db), 600)], len(shapes)) as recorder:
         sweep(executor, choose_shapes(variants, shapes), protocol, recorder)
-    confirm(project, executor, db, 600)
+    confirm_findings(project, [executor], Destination(db), 600)
 
 
 def write_native(folder, source):

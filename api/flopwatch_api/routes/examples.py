@@ -6,17 +6,15 @@ from fastapi import APIRouter, Response
 from flopwatch.core import runfile
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.paths import bundled
-from flopwatch.findings.review import review
 from flopwatch.schemas import Example, Imported
 from flopwatch.store.queries.paging import cut
-from flopwatch_api.parameters import ListingDep, StoreDep, paged
+from flopwatch_api.parameters import ListingDep, ServiceDep, paged
 
 router = APIRouter()
 
 
 def _files() -> list[Path]:
-    folder = bundled("examples")
-    return sorted(chain(folder.rglob("*.jsonl"), folder.rglob("*.jsonl.gz")))
+    return runfile.find(bundled("examples"))
 
 
 def _damaged(line: int, reason: str) -> None:
@@ -31,8 +29,7 @@ def list_examples(listing: ListingDep) -> Response:
 
 
 @router.post("/examples")
-def load_examples(store: StoreDep) -> Imported:
+def load_examples(service: ServiceDep) -> Imported:
     """Stores the recorded runs that come with flopwatch."""
-    added = store.add(chain.from_iterable(runfile.read(path, _damaged) for path in _files()))
-    review(store, added.series)
-    return Imported(imported=added.new, duplicates=added.duplicates)
+    added = service.ingest(chain.from_iterable(runfile.read(path, _damaged) for path in _files()), [])
+    return Imported(imported=added.imported, duplicates=added.duplicates)

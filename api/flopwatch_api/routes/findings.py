@@ -2,16 +2,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from flopwatch.analysis.gate import judged
-from flopwatch.findings import triage
-from flopwatch.findings.explain import explain
-from flopwatch.findings.report import compare
 from flopwatch.schemas import StoredResult
 from flopwatch.schemas.findings import Explained, Kind, Listed, Retract, Sha, State, Triage
-from flopwatch.schemas.gate import MOST_BASES, Policy, Report
+from flopwatch.schemas.gate import MOST_BASES, Report
 from flopwatch.store import findings
-from flopwatch.store.queries import results
-from flopwatch_api.parameters import ListingDep, ProjectParam, StoreDep, paged
+from flopwatch_api.parameters import ListingDep, ProjectParam, ServiceDep, StoreDep, paged
 
 router = APIRouter()
 
@@ -27,29 +22,26 @@ def list_findings(
     series: Annotated[str | None, Query(description="A series' id.")] = None,
 ) -> Response:
     """Findings, newest first."""
-    search = findings.Search(project, device, kind, state or (), series)
+    search = findings.FindingFilters(project, device, kind, state or (), series)
     with store.read() as connection:
         return listing.answer(findings.list_findings(connection, search, listing.paging), Listed)
 
 
 @router.get("/findings/{finding_id}")
-def get_finding(store: StoreDep, finding_id: str) -> Explained:
+def get_finding(service: ServiceDep, finding_id: str) -> Explained:
     """A finding with its series, its commit, what changed with it, and its triage."""
-    with store.read() as connection:
-        return explain(connection, findings.get_finding(connection, finding_id))
+    return service.finding(finding_id)
 
 
 @router.post("/findings/{finding_id}/triage")
-def triage_finding(store: StoreDep, finding_id: str, body: Triage) -> Explained:
+def triage_finding(service: ServiceDep, finding_id: str, body: Triage) -> Explained:
     """Sets a finding's state, with a note."""
-    finding = triage.triage(store, finding_id, body.state, body.note)
-    with store.read() as connection:
-        return explain(connection, finding)
+    return service.triage(finding_id, body.state, body.note)
 
 
 @router.get("/report")
 def get_report(
-    store: StoreDep,
+    service: ServiceDep,
     project: str,
     head: Annotated[Sha, Query(description="A whole SHA.")],
     base: Annotated[
@@ -58,13 +50,10 @@ def get_report(
     ],
 ) -> Report:
     """A commit's results against its merge base's, as `flopwatch report` has them, by the default policy."""
-    with store.read() as connection:
-        return judged(project, base[0], head, compare(connection, project, head, base), Policy())
+    return service.report(project, head, base)
 
 
 @router.post("/results/{result_id}/retraction")
-def retract_result(store: StoreDep, result_id: str, body: Retract) -> StoredResult:
+def retract_result(service: ServiceDep, result_id: str, body: Retract) -> StoredResult:
     """Takes a result out of histories, rankings and analysis. It stays stored."""
-    triage.retract(store, [result_id], body.reason)
-    with store.read() as connection:
-        return results.load(connection, [results.result_seq(connection, result_id)], StoredResult)[0]
+    return service.retract([result_id], body.reason)[0]

@@ -2,15 +2,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
 
-from flopwatch.fleet import jobs, leases, schedules
-from flopwatch.fleet.intake import Upload
-from flopwatch.schemas import fleet as model
+from flopwatch.schemas import fleet
+from flopwatch.service.uploads import Upload
+from flopwatch.store import jobs, leases, schedules
 from flopwatch.store.findings import get_finding
 from flopwatch.store.queries.paging import cut
+from flopwatch_api.auth import CallerDep
 from flopwatch_api.bodies import FILE_BODY, FileDep
-from flopwatch_api.guard import CallerDep
-from flopwatch_api.parameters import ListingDep, ProjectParam, StoreDep, paged
-from flopwatch_api.upkeep import KeeperDep
+from flopwatch_api.parameters import ListingDep, ProjectParam, ServiceDep, StoreDep, paged
 
 router = APIRouter()
 
@@ -19,78 +18,80 @@ Key = Annotated[str, Path(pattern="^[0-9a-f]{32}$", description="Random, and cho
 
 
 @router.post("/jobs")
-def submit_sweep(store: StoreDep, caller: CallerDep, body: model.Submission) -> model.Submitted:
+def submit_sweep(store: StoreDep, caller: CallerDep, body: fleet.Submission) -> fleet.Submitted:
     """Queues a sweep for each device model. Work that is already waiting is not queued again."""
     with store.write() as connection:
-        return model.Submitted(jobs=jobs.submit(connection, body, caller.name))
+        return fleet.Submitted(jobs=jobs.submit(connection, body, caller.name))
 
 
 @router.post("/findings/{finding_id}/job")
-def submit_finding(store: StoreDep, caller: CallerDep, finding_id: str) -> model.Job:
+def submit_finding(store: StoreDep, caller: CallerDep, finding_id: str) -> fleet.Job:
     """Queues a finding's confirmation and bisection."""
     with store.write() as connection:
         return jobs.submit_finding(connection, get_finding(connection, finding_id), caller.name)
 
 
-@router.get("/jobs", **paged(model.Job))
+@router.get("/jobs", **paged(fleet.Job))
 def list_jobs(
     store: StoreDep,
     listing: ListingDep,
     project: ProjectParam = None,
-    state: Annotated[list[model.JobState] | None, Query(description="Repeatable. Default: all.")] = None,
+    state: Annotated[list[fleet.JobState] | None, Query(description="Repeatable. Default: all.")] = None,
 ) -> Response:
     """Jobs, newest first."""
     with store.read() as connection:
-        return listing.answer(jobs.list_jobs(connection, listing.paging, project, state or ()), model.Job)
+        return listing.answer(jobs.list_jobs(connection, listing.paging, project, state or ()), fleet.Job)
 
 
 @router.get("/jobs/{job_id}")
-def get_job(store: StoreDep, job_id: Id) -> model.Job:
+def get_job(store: StoreDep, job_id: Id) -> fleet.Job:
     """A job's state, and the runs that it made."""
     with store.read() as connection:
         return jobs.get(connection, job_id)
 
 
 @router.post("/jobs/{job_id}/cancellation")
-def cancel_job(store: StoreDep, caller: CallerDep, job_id: Id) -> model.Job:
+def cancel_job(store: StoreDep, caller: CallerDep, job_id: Id) -> fleet.Job:
     """Cancels a job that is waiting or running."""
     with store.write() as connection:
         return jobs.cancel(connection, job_id, caller.name)
 
 
-@router.get("/runners", **paged(model.RunnerView))
-def list_runners(keeper: KeeperDep, listing: ListingDep) -> Response:
+@router.get("/runners", **paged(fleet.RunnerView))
+def list_runners(service: ServiceDep, listing: ListingDep) -> Response:
     """The runners that were seen in the last week."""
-    with keeper.store.read() as connection:
-        found = jobs.list_runners(connection, keeper.terms.lease_s)
-    return listing.answer(cut(found, listing.paging), model.RunnerView)
+    with service.store.read() as connection:
+        found = jobs.list_runners(connection, service.lease_policy.lease_s)
+    return listing.answer(cut(found, listing.paging), fleet.RunnerView)
 
 
-@router.get("/schedules", **paged(model.Schedule))
+@router.get("/schedules", **paged(fleet.Schedule))
 def list_schedules(store: StoreDep, listing: ListingDep) -> Response:
     """The sweeps that are submitted every day."""
     with store.read() as connection:
-        return listing.answer(cut(schedules.list_schedules(connection), listing.paging), model.Schedule)
+        return listing.answer(cut(schedules.list_schedules(connection), listing.paging), fleet.Schedule)
 
 
 @router.post("/schedules")
-def add_schedule(store: StoreDep, body: model.Nightly) -> model.Schedule:
+def add_schedule(store: StoreDep, body: fleet.Nightly) -> fleet.Schedule:
     """Has a sweep submitted every day."""
     with store.write() as connection:
         return schedules.add(connection, body)
 
 
 @router.delete("/schedules/{schedule_id}")
-def remove_schedule(store: StoreDep, schedule_id: Id) -> model.Schedule:
+def remove_schedule(store: StoreDep, schedule_id: Id) -> fleet.Schedule:
     """Ends a schedule. Its jobs stay."""
     with store.write() as connection:
         return schedules.remove(connection, schedule_id)
 
 
 @router.put("/leases/{key}")
-def claim_job(keeper: KeeperDep, key: Key, body: model.Offer) -> model.Lease:
+def claim_job(service: ServiceDep, key: Key, body: fleet.Offer) -> fleet.Lease:
     """Gives a runner its next job. The same key gives the same job."""
-    return model.Lease(job=leases.claim(keeper.store, key, body), heartbeat_s=keeper.terms.heartbeat_s)
+    return fleet.Lease(
+        job=leases.claim(service.store, key, body), heartbeat_s=service.lease_policy.heartbeat_s
+    )
 
 
 @router.post("/leases/{key}/heartbeat", status_code=204)
@@ -100,6 +101,6 @@ def keep_lease(store: StoreDep, key: Key) -> None:
 
 
 @router.post("/leases/{key}/report", openapi_extra=FILE_BODY)
-def report_job(keeper: KeeperDep, key: Key, body: FileDep) -> model.Job:
+def report_job(service: ServiceDep, key: Key, body: FileDep) -> fleet.Job:
     """Ends an attempt. The body, plain or gzip, is a line of JSON with its `ending`, then a run file."""
-    return keeper.take_report(key, Upload(body, reported=True))
+    return service.receive_job_report(key, Upload(body, reported=True))

@@ -3,7 +3,6 @@
 import streamlit as st
 
 from flopwatch.client import Client
-from flopwatch.fleet import calls
 from flopwatch_dashboard import markup, views, visitor
 
 VIEW = views.View("Account", 90, listed=not visitor.is_local(), standalone=True)
@@ -13,7 +12,7 @@ def render(client: Client) -> None:
     if visitor.token() is None:
         visitor.sign_in_form()
         return
-    caller = calls.caller(client)
+    caller = client.caller()
     markup.facts({"Signed in as": caller.name, "Scopes": ", ".join(caller.scopes)})
     if not visitor.is_local():
         st.button("Sign out", on_click=visitor.sign_out)

@@ -14,7 +14,6 @@ from flopwatch.analysis.wording import (
     in_reading_order,
 )
 from flopwatch.core.formatting import format_shape
-from flopwatch.findings import calls
 from flopwatch.schemas import Point, ResultDetail
 from flopwatch.schemas.findings import ACTIVE, SETTINGS, STATES, Difference, Explained, Kind, State, Summary
 from flopwatch_dashboard import controls, formatting, markup, views
@@ -73,7 +72,7 @@ def _triage(context: Context, finding: Explained) -> None:
         state = row.selectbox("State", STATES, index=STATES.index(finding.state), width=180)
         note = row.text_input("Note", max_chars=10_000)
         if row.form_submit_button("Save", type="primary"):
-            calls.triage(context.client, finding.id, state, note)
+            context.client.triage(finding.id, state, note)
             st.rerun()
 
 
@@ -119,7 +118,7 @@ def _measured(context: Context, finding: Explained) -> None:
 
 
 def _one(context: Context, finding_id: str) -> None:
-    finding = calls.finding(context.client, finding_id)
+    finding = context.client.finding(finding_id)
     context = context.of(finding.project)
     markup.line(_state(finding), markup.tag("b", finding.headline))
     cause = _cause(context, finding)
@@ -157,7 +156,7 @@ def render(context: Context) -> None:
     labels = {name: name.capitalize() for name in _SHOWN} | {"active": "Open or confirmed"}
     shown = controls.choose("state", "State", labels)
     findings = list(
-        calls.findings(context.client, _SHOWN[shown], project=context.project.name, limit=_MOST_LISTED)
+        context.client.findings(state=_SHOWN[shown], project=context.project.name, limit=_MOST_LISTED)
     )
     if findings:
         _table(context, findings)
@@ -172,7 +171,7 @@ def render(context: Context) -> None:
 
 def overview_section(context: Context) -> None:
     """Breakages first, then the largest slowdowns."""
-    active = calls.findings(context.client, ACTIVE, project=context.project.name, limit=_MOST_LISTED)
+    active = context.client.findings(state=ACTIVE, project=context.project.name, limit=_MOST_LISTED)
     findings = sorted(
         active, key=lambda each: (get_args(Kind).index(each.kind), -abs((each.speedup or 1) - 1))
     )
@@ -187,16 +186,14 @@ def overview_section(context: Context) -> None:
 
 def history_marks(context: Context, points: Sequence[Point], marks: dict[str, str]) -> None:
     for series in {point.series for point in points}:
-        for finding in calls.findings(context.client, series=series):
+        for finding in context.client.findings(series=series):
             if finding.result and finding.state != "dismissed":
                 marks[finding.result] = f"{finding.headline} ({finding.state})"
 
 
 def result_section(context: Context, detail: ResultDetail) -> None:
     result = detail.result
-    findings = [
-        each for each in calls.findings(context.client, series=result.series) if each.result == result.id
-    ]
+    findings = [each for each in context.client.findings(series=result.series) if each.result == result.id]
     if findings:
         markup.heading("Findings that begin here")
         _table(context, findings)
@@ -213,6 +210,6 @@ def result_actions(context: Context, detail: ResultDetail) -> None:
             reason = st.text_input("Reason", max_chars=10_000)
             if st.form_submit_button("Retract"):
                 if reason.strip():
-                    calls.retract(context.client, result.id, reason)
+                    context.client.retract([result.id], reason)
                     st.rerun()
                 markup.alert("Say what was wrong with it.", tone="warn")

@@ -3,7 +3,6 @@
 from urllib.parse import urlencode
 
 from flopwatch.client import Client
-from flopwatch.fleet import calls
 from flopwatch.schemas.fleet import Job
 from flopwatch_dashboard import formatting, markup, views
 from flopwatch_dashboard.markup import Tone, badge, join, tag
@@ -43,7 +42,7 @@ def _jobs(jobs: list[Job]) -> None:
 
 
 def render(client: Client) -> None:
-    runners = list(calls.runners(client))
+    runners = list(client.runners())
     if runners:
         rows = [
             [
@@ -66,8 +65,8 @@ def render(client: Client) -> None:
             tag("code", "flopwatch submit"),
             "queues.",
         )
-    running = list(calls.jobs(client, ["running"]))
-    queued = list(calls.jobs(client, ["queued"]))[::-1]
+    running = list(client.jobs(state=["running"]))
+    queued = list(client.jobs(state=["queued"]))[::-1]
     if runners or queued:
         markup.heading("Queue")
         markup.note(f"{len(running):,} running, {len(queued):,} waiting.")
@@ -78,10 +77,10 @@ def render(client: Client) -> None:
         markup.alert(f"Jobs of {project} wait for a {device}, and none of its runners is there.", tone="warn")
     if running or queued:
         _jobs(running + queued[:_SHOWN])
-    if ended := list(calls.jobs(client, ["succeeded", "failed", "cancelled"], limit=_SHOWN)):
+    if ended := list(client.jobs(state=["succeeded", "failed", "cancelled"], limit=_SHOWN)):
         markup.heading("Latest jobs")
         _jobs(ended)
-    if schedules := list(calls.schedules(client)):
+    if schedules := list(client.schedules()):
         markup.heading("Every night")
         nights: list[list[object]] = [
             [

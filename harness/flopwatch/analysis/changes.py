@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, cast
 
 from flopwatch.analysis.points import (
-    Point,
+    HistoryPoint,
     Span,
     code_may_differ,
     overlap,
@@ -30,14 +30,14 @@ _CLEAR_LOG_ODDS = 3
 
 
 @dataclass(frozen=True)
-class Track:
+class History:
     """A series' newest points, in order. Unless it is `whole`, older ones were not read."""
 
     series: str
     variant: str
     op: str
     shape: Shape
-    points: Sequence[Point]
+    points: Sequence[HistoryPoint]
     whole: bool = True
     dtype: str | None = None
 
@@ -49,32 +49,32 @@ def span(change: Change, positions: Positions) -> Span | None:
     return span_of(*((positions[mark.commit], mark.at) for mark in (change.good, change.bad)))
 
 
-def _change(track: Track, kind: Kind, good: Point, bad: Point, **more: Any) -> Change:
-    identity = {name: getattr(track, name) for name in ("series", "variant", "op", "dtype", "shape")}
+def _change(history: History, kind: Kind, good: HistoryPoint, bad: HistoryPoint, **more: Any) -> Change:
+    identity = {name: getattr(history, name) for name in ("series", "variant", "op", "dtype", "shape")}
     more.setdefault("environment", setting_differences(good, bad))
     return Change(**identity, kind=kind, good=good.mark(), bad=bad.mark(), **more)
 
 
-def _breakages(track: Track) -> Iterator[Change]:
+def _breakages(history: History) -> Iterator[Change]:
     good = None
     reported: set[Kind] = set()
-    for point in track.points:
+    for point in history.points:
         if point.status == "ok":
             good, reported = point, set()
             continue
         kind = cast(Kind, "missing" if point.status == "unsupported" else point.status)
         if good and kind not in reported:
             reported.add(kind)
-            yield _change(track, kind, good, point, reason=point.reason)
+            yield _change(history, kind, good, point, reason=point.reason)
 
 
-def _spills(track: Track) -> Iterator[Change]:
-    for old, new in pairwise(point for point in track.points if point.spills is not None):
+def _spills(history: History) -> Iterator[Change]:
+    for old, new in pairwise(point for point in history.points if point.spills is not None):
         if new.spills and not old.spills:
-            yield _change(track, "spills", old, new, reason=f"{new.spills:g} registers spill")
+            yield _change(history, "spills", old, new, reason=f"{new.spills:g} registers spill")
 
 
-def _left(change: Change, before: Level, point: Point) -> float:
+def _left(change: Change, before: Level, point: HistoryPoint) -> float:
     """The share of a change of speed that a later point still has."""
     moved = math.log(point.speed) - math.log(before.speed)
     if before.ratio and point.ratio and change.kind != "environment":
@@ -86,16 +86,16 @@ def _left(change: Change, before: Level, point: Point) -> float:
     return moved / (math.log(change.speedup or 1) or 1)
 
 
-def _ending(change: Change, bad: Point | None, later: Sequence[Point]) -> Mark | None:
+def _ending(change: Change, bad: HistoryPoint | None, later: Sequence[HistoryPoint]) -> Mark | None:
     """The first of the `later` points at which it is over."""
 
-    def has_cause(point: Point) -> bool:
+    def has_cause(point: HistoryPoint) -> bool:
         return bad is None or code_may_differ(bad, point) or bool(setting_differences(bad, point))
 
     if change.kind == "faster":
         return None
     if change.before is None:
-        tests: dict[Kind, Callable[[Point], bool]] = {
+        tests: dict[Kind, Callable[[HistoryPoint], bool]] = {
             "spills": lambda point: point.spills == 0,
             "missing": lambda point: point.status not in ("missing", "unsupported"),
             "build_failed": lambda point: point.status in ("ok", "wrong", "crashed", "timed_out"),
@@ -126,8 +126,8 @@ def _worse(change: Change) -> bool:
     return ((change.speedup or 1) < 1) != (change.kind == "baseline")
 
 
-def _seen(track: Track, expected: Expected, settled: Sequence[Span]) -> list[Change]:
-    timed = timed_points(track.points)
+def _seen(history: History, expected: Expected, settled: Sequence[Span]) -> list[Change]:
+    timed = timed_points(history.points)
     boundaries = [span_of(old.place, new.place) for old, new in pairwise(timed)]
     cuts: set[int] = set()
     for known in settled:
@@ -135,7 +135,7 @@ def _seen(track: Track, expected: Expected, settled: Sequence[Span]) -> list[Cha
         cuts.update(inside if len(inside) == 1 else ())
     shifts = [
         _change(
-            track,
+            history,
             shift.kind,
             timed[shift.good],
             timed[shift.bad],
@@ -146,21 +146,21 @@ def _seen(track: Track, expected: Expected, settled: Sequence[Span]) -> list[Cha
         )
         for shift in find_shifts(timed, expected, cuts)
     ]
-    return [*shifts, *_breakages(track), *_spills(track)]
+    return [*shifts, *_breakages(history), *_spills(history)]
 
 
-def _follow(change: Change, track: Track, positions: Positions) -> None:
+def _follow(change: Change, history: History, positions: Positions) -> None:
     """Sets `ended`, unless it ended before the points that were read."""
     ended = change.ended
     if (
         ended
-        and not track.whole
-        and (positions.get(ended.commit, math.inf), ended.at) < track.points[0].place
+        and not history.whole
+        and (positions.get(ended.commit, math.inf), ended.at) < history.points[0].place
     ):
         return
     place = (positions[change.bad.commit], change.bad.at)
-    bad = next((point for point in track.points if point.place == place), None)
-    points = timed_points(track.points) if change.before else track.points
+    bad = next((point for point in history.points if point.place == place), None)
+    points = timed_points(history.points) if change.before else history.points
     change.ended = _ending(change, bad, [point for point in points if point.place > place])
 
 
@@ -185,7 +185,7 @@ def _is_return(change: Change, earlier: Sequence[Change], positions: Positions) 
 
 
 def read_series(
-    track: Track, known: Sequence[tuple[Change, bool]], positions: Positions, expected: Expected
+    history: History, known: Sequence[tuple[Change, bool]], positions: Positions, expected: Expected
 ) -> list[Change]:
     """Brings the `known` changes up to date, in place, and returns the new ones.
 
@@ -193,10 +193,10 @@ def read_series(
     """
     placed = [(change, settled, span(change, positions)) for change, settled in known]
     fixed = [where for change, settled, where in placed if settled and where and change.before]
-    seen = _seen(track, expected, fixed)
-    results = {point.result for point in track.points}
+    seen = _seen(history, expected, fixed)
+    results = {point.result for point in history.points}
     # Too near the start of what was read, a step has no points before it to be seen against.
-    horizon = None if track.whole or not track.points else track.points[len(track.points) // 4].place
+    horizon = None if history.whole or not history.points else history.points[len(history.points) // 4].place
     for change, settled, where in placed:
         if where is None:
             change.withdrawn = LEFT_HISTORY
@@ -209,8 +209,8 @@ def read_series(
             if not settled:
                 vars(change).update(vars(twin))
         in_view = horizon is None or where[0] >= horizon
-        if track.points:
-            _follow(change, track, positions)
+        if history.points:
+            _follow(change, history, positions)
         if twin or settled:
             change.withdrawn = None
         elif in_view:
@@ -223,6 +223,6 @@ def read_series(
     earlier = [change for change, _, where in placed if where]
     for change in sorted(seen, key=lambda each: (positions[each.bad.commit], each.bad.at)):
         if not _is_return(change, [*earlier, *new], positions):
-            _follow(change, track, positions)
+            _follow(change, history, positions)
             new.append(change)
     return [c for c in new if horizon is None or (positions[c.bad.commit], c.bad.at) >= horizon]

@@ -80,12 +80,12 @@ def _size_density(sizes: Floats, beliefs: _Beliefs) -> Floats:
     return np.asarray(direction * 0.375 * (1 + distance**2 / 4) ** -2.5 / beliefs.spread / np.abs(sizes))
 
 
-def _sums_before(terms: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.cumsum(terms[..., :-1], axis=-1)
+def _sums_before(lease_policy: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.cumsum(lease_policy[..., :-1], axis=-1)
 
 
-def _sums_after(terms: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.cumsum(terms[..., :0:-1], axis=-1)[..., ::-1]
+def _sums_after(lease_policy: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.cumsum(lease_policy[..., :0:-1], axis=-1)[..., ::-1]
 
 
 def step_evidence(levels: Floats, noise: float, errors: Floats) -> Floats:

@@ -8,9 +8,8 @@ from datetime import datetime
 from itertools import pairwise
 from typing import get_args
 
-from flopwatch.analysis.changes import Positions, Track, read_series, span
-from flopwatch.analysis.points import Span, code_may_differ, overlap, span_of, timed_points
-from flopwatch.analysis.scope import Scope
+from flopwatch.analysis.changes import History, Positions, read_series, span
+from flopwatch.analysis.points import AnalysisScope, Span, code_may_differ, overlap, span_of, timed_points
 from flopwatch.analysis.shifts import shared_noise
 from flopwatch.analysis.wording import headline
 from flopwatch.core.records import Shape
@@ -91,7 +90,9 @@ def _move(finding: Finding, now: datetime) -> None:
     record(finding, Event(at=now, state=state, by="analysis", note=note))
 
 
-def found(scope: Scope, changes: list[Change], shapes: Shapes, now: datetime, salt: str = "") -> Finding:
+def found(
+    scope: AnalysisScope, changes: list[Change], shapes: Shapes, now: datetime, salt: str = ""
+) -> Finding:
     """A new finding. Its id is the same in every database that finds it in the same results."""
     lead = min(changes, key=weight)
     key = f"{lead.series} {lead.kind} {lead.bad.commit} {lead.bad.result} {salt}"
@@ -148,13 +149,13 @@ def _takes(finding: Finding, change: Change, positions: Positions) -> bool:
     return decided(finding).by == "analysis"
 
 
-def _tested(tracks: Sequence[Track], where: Span, kind: Kind) -> int:
+def _tested(histories: Sequence[History], where: Span, kind: Kind) -> int:
     """How many series could have shown a change of this kind there."""
     count = 0
-    for track in tracks:
+    for history in histories:
         count += any(
             kind in SETTINGS or code_may_differ(old, new)
-            for old, new in pairwise(timed_points(track.points))
+            for old, new in pairwise(timed_points(history.points))
             if old.position <= where[1][0] and new.position >= where[0][0]
             if overlap(span_of(old.place, new.place), where)
         )
@@ -172,13 +173,13 @@ def discoveries(log_odds: Sequence[float], tested: int) -> int:
     return max((k for k, odds in enumerate(ranked, start=1) if odds >= math.log(2 * tested / k)), default=0)
 
 
-def _believed(group: list[Change], tracks: Sequence[Track], positions: Positions) -> list[Change]:
+def _believed(group: list[Change], histories: Sequence[History], positions: Positions) -> list[Change]:
     """The changes of the variants that have a discovery, or a change that needs no statistics."""
     steps = sorted((c for c in group if c.log_odds is not None), key=lambda c: -(c.log_odds or 0))
     where = span(group[0], positions)
     if not steps or not where:
         return group
-    standing = discoveries([step.log_odds or 0 for step in steps], _tested(tracks, where, group[0].kind))
+    standing = discoveries([step.log_odds or 0 for step in steps], _tested(histories, where, group[0].kind))
     variants = {c.variant for c in steps[:standing]} | {c.variant for c in group if c.log_odds is None}
     return [change for change in group if change.variant in variants]
 
@@ -207,8 +208,8 @@ def _strays(finding: Finding, positions: Positions) -> Iterator[Change]:
 
 
 def update(
-    scope: Scope,
-    tracks: Sequence[Track],
+    scope: AnalysisScope,
+    histories: Sequence[History],
     findings: Sequence[Finding],
     positions: Positions,
     shapes: Shapes,
@@ -224,8 +225,8 @@ def update(
         settled |= bool(finding.outcome) and finding.kind in SETTINGS
         for change in finding.changes:
             known[change.series].append((change, settled))
-    noise = shared_noise(track.points for track in tracks)
-    new = [c for track in tracks for c in read_series(track, known[track.series], positions, noise)]
+    noise = shared_noise(history.points for history in histories)
+    new = [c for history in histories for c in read_series(history, known[history.series], positions, noise)]
     for finding in findings:
         if decided(finding).by == "analysis":
             new += _strays(finding, positions)
@@ -240,7 +241,7 @@ def update(
     taken = {finding.id for finding in findings}
     for group in _groups(homeless, positions):
         rest: list[Change] = []
-        for change in _believed(group, tracks, positions):
+        for change in _believed(group, histories, positions):
             home = next((finding for finding in findings if _takes(finding, change, positions)), None)
             (home.changes if home else rest).append(change)
         if rest:

@@ -1,9 +1,47 @@
-"""Judges a commit against its merge base, by a project's policy."""
+"""The regression gate: judges a commit's results against its merge base's, by a project's policy."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import cast
 
-from flopwatch.schemas.gate import Policy, Report, Row
+from flopwatch.analysis.standings import judge
+from flopwatch.schemas import StoredResult
+from flopwatch.schemas.gate import GateVerdict, Policy, Report, Row
+
+# Each build's code hash and spills, by its id.
+Builds = dict[str | None, tuple[str | None, float | None]]
+
+
+def compare_series(
+    base: StoredResult | None, head: StoredResult | None, built: Builds, declared: set[str] | None
+) -> Row:
+    """One series' verdict. `declared` names the variants of the head's sweep, if that recorded them."""
+    either = head or base
+    assert either is not None
+    row = Row.model_validate(vars(either) | {"verdict": "same", "base_commit": base and base.commit})
+    row.base_rate, row.head_rate = base.rate if base else None, head.rate if head else None
+    row.note = head.reason if head and head.status != "ok" else None
+    if head is None or head.status == "unsupported":
+        gone = head is not None or (declared is not None and either.variant not in declared)
+        row.verdict = "missing" if gone else "unmeasured"
+        return row
+    if base is None or base.status == "unsupported":
+        row.verdict = "added" if head.status == "ok" else "broke"
+        return row
+    (old_code, old_spills), (new_code, new_spills) = (built.get(r.build, (None, None)) for r in (base, head))
+    row.identical, row.spills = bool(old_code) and old_code == new_code, old_spills == 0 and bool(new_spills)
+    outcome, _, change = judge(base, head)
+    verdict = cast(GateVerdict, outcome)
+    if change:
+        row.speedup = change.factor()
+        if change.margin is not None:
+            row.speedup_low, row.speedup_high = change.factor(-1), change.factor(1)
+        if row.identical:
+            verdict = "same"
+        elif verdict == "unsure" and change.margin is None:
+            verdict, row.note = "slower" if change.log < 0 else "faster", "no interval: the noise is unknown"
+    row.verdict = "spills" if row.spills and verdict == "same" else verdict
+    return row
 
 
 def trips(row: Row, policy: Policy) -> bool:

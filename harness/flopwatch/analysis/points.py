@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from statistics import median
 
+from flopwatch.core.records import Origin
 from flopwatch.schemas.findings import Difference, Level, Mark
 
 Place = tuple[int, datetime]
@@ -15,8 +16,24 @@ _LATELY = 8
 _LAST = datetime.max.replace(tzinfo=UTC)
 
 
+@dataclass(frozen=True)
+class AnalysisScope:
+    """The series whose changes may share a finding."""
+
+    project: str
+    backend: str | None
+    device: str | None
+    protocol: str | None
+    origin: Origin
+
+    @classmethod
+    def of(cls, source: object) -> "AnalysisScope":
+        """Of a finding, or of a row of the series table."""
+        return cls(*(getattr(source, each.name) for each in fields(cls)))
+
+
 @dataclass(slots=True)
-class Point:
+class HistoryPoint:
     """One result. `status` may also be `missing`. An `ok` one has a positive `speed`, in any one unit.
 
     Errors are standard errors of logarithms, 0 if unknown.
@@ -54,7 +71,7 @@ class Point:
         return Mark(commit=self.commit, parent=self.parent, result=self.result, at=self.at)
 
 
-def timed_points(points: Sequence[Point]) -> list[Point]:
+def timed_points(points: Sequence[HistoryPoint]) -> list[HistoryPoint]:
     """Those whose speed counts. Disturbed timings do only on a machine where lately half of them are."""
     timed = [point for point in points if point.status == "ok"]
     calm = [point for point in timed if not point.disturbed]
@@ -62,12 +79,12 @@ def timed_points(points: Sequence[Point]) -> list[Point]:
     return calm if 2 * sum(lately) < len(lately) else timed
 
 
-def code_may_differ(old: Point, new: Point) -> bool:
+def code_may_differ(old: HistoryPoint, new: HistoryPoint) -> bool:
     """Whether a commit between the two may have changed the variant."""
     return old.commit != new.commit and (old.code_hash is None or old.code_hash != new.code_hash)
 
 
-def setting_differences(old: Point, new: Point) -> list[Difference]:
+def setting_differences(old: HistoryPoint, new: HistoryPoint) -> list[Difference]:
     """What was recorded of both and differs, the code aside."""
     pairs = {name: (value, new.environment.get(name)) for name, value in old.environment.items()}
     pairs["baseline"] = (old.control or "", new.control)
@@ -78,7 +95,7 @@ def setting_differences(old: Point, new: Point) -> list[Difference]:
     ]
 
 
-def level_of(points: Sequence[Point]) -> Level:
+def level_of(points: Sequence[HistoryPoint]) -> Level:
     """The ratio is that of the points with the last one's baseline."""
     control = points[-1].control
     ratios = [point.ratio for point in points if point.ratio and point.control == control]

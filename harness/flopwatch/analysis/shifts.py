@@ -11,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from flopwatch.analysis.evidence import SMALLEST_STEP, Floats, noise_of
-from flopwatch.analysis.points import Point, code_may_differ, level_of, setting_differences, timed_points
+from flopwatch.analysis.points import (
+    HistoryPoint,
+    code_may_differ,
+    level_of,
+    setting_differences,
+    timed_points,
+)
 from flopwatch.analysis.steps import NEWEST, NEWEST_ODDS, Cutter, Step, plain_prior
 from flopwatch.schemas.findings import Difference, Kind, Level
 
@@ -45,7 +51,7 @@ class Shift:
     environment: list[Difference]
 
 
-def _controlled(old: Point, new: Point) -> float:
+def _controlled(old: HistoryPoint, new: HistoryPoint) -> float:
     """The change of speed, less the baseline's if both have the same one."""
     if old.ratio and new.ratio and old.baseline == new.baseline:
         return math.log(new.ratio) - math.log(old.ratio)
@@ -59,7 +65,7 @@ class Expected(NamedTuple):
     ratio: float
 
 
-def shared_noise(all_series: Iterable[Sequence[Point]]) -> Expected:
+def shared_noise(all_series: Iterable[Sequence[HistoryPoint]]) -> Expected:
     """From how far runs of identical code differ, in all of a device's series."""
     repeats = [
         (math.log(new.speed) - math.log(old.speed), _controlled(old, new))
@@ -107,7 +113,7 @@ class _Signal:
 
 
 class _Series:
-    def __init__(self, points: Sequence[Point], expected: Expected) -> None:
+    def __init__(self, points: Sequence[HistoryPoint], expected: Expected) -> None:
         self.points = points
         pairs = list(pairwise(points))
         self.code = [False, *(code_may_differ(old, new) for old, new in pairs)]
@@ -213,7 +219,9 @@ def _is_lucky(signal: _Signal, start: int, index: int, end: int) -> bool:
     return bool(rise > 0 and fall > rise * 2 / 3)
 
 
-def find_shifts(points: Sequence[Point], expected: Expected, cuts: Collection[int] = ()) -> list[Shift]:
+def find_shifts(
+    points: Sequence[HistoryPoint], expected: Expected, cuts: Collection[int] = ()
+) -> list[Shift]:
     """The steps among `ok` points, in order, but for those at the known `cuts`."""
     if len(points) < 2:
         return []

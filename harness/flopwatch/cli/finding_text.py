@@ -8,19 +8,13 @@ from flopwatch.analysis.wording import (
     format_course,
     format_difference,
     format_timing,
-    format_trial,
     in_reading_order,
 )
 from flopwatch.cli.output import print_table, say
-from flopwatch.core.console import warn
 from flopwatch.core.formatting import format_shape, short_sha
-from flopwatch.schemas.findings import Difference, Explained, Outcome, Summary, Trial
+from flopwatch.schemas.findings import Difference, Explained, Outcome, Summary
 
 _MOST_SERIES = 30
-
-
-def show_trial(trial: Trial) -> None:
-    warn(f"{trial.variant} at {short_sha(trial.commit)} is {trial.answer}: {format_trial(trial)}")
 
 
 def print_findings(findings: Sequence[Summary]) -> None:

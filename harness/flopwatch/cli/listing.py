@@ -1,6 +1,5 @@
 """What the commands that list stored results share."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from flopwatch.core.formatting import format_duration, format_number
 from flopwatch.core.git import Repository
 from flopwatch.core.result_view import ResultView
+from flopwatch.core.revisions import is_relative
 
 ProjectOption = Annotated[
     str | None, typer.Option("--project", metavar="NAME", help="Needed if the database holds several.")
@@ -41,6 +41,6 @@ def remarks(result: ResultView) -> str:
 
 def known_to_git(revision: str | None) -> str | None:
     """A revision that only a checkout can resolve, such as `HEAD~2`, as its SHA; any other as it is."""
-    if revision and re.search(r"^HEAD$|^@|[~^]", revision) and (repository := Repository.find(Path.cwd())):
+    if revision and is_relative(revision) and (repository := Repository.find(Path.cwd())):
         return repository.require(revision)
     return revision

@@ -62,7 +62,7 @@ def make_app(wanted: str | None = None) -> typer.Typer:
     return app
 
 
-def _head_start(arguments: list[str]) -> AbstractContextManager[None]:
+def _start_forkserver(arguments: list[str]) -> AbstractContextManager[None]:
     """Most of a small run is the import of torch, so that begins before the command is even read."""
     if arguments[0] not in ("run", "compare") or "--help" in arguments:
         return nullcontext()
@@ -76,7 +76,7 @@ def _head_start(arguments: list[str]) -> AbstractContextManager[None]:
 
 def _run(arguments: list[str]) -> int:
     try:
-        with _head_start(arguments):
+        with _start_forkserver(arguments):
             status = make_app(arguments[0])(arguments, prog_name="flopwatch", standalone_mode=False)
     except typer.TyperException as error:
         raise InputError(f"{error.format_message()} See --help.", code="usage") from error
@@ -97,12 +97,12 @@ def _run(arguments: list[str]) -> int:
 
 def _store_leftovers() -> None:
     """A run that was killed reaches its database on the next command, even one that needs no database."""
-    from flopwatch.cli.database import connect, pending
+    from flopwatch.workflows.destination import Destination
 
-    db = os.environ.get("FLOPWATCH_DB")
-    if pending(db):
-        with suppress(FlopwatchError), connect(db):
-            pass
+    database = Destination(os.environ.get("FLOPWATCH_DB"))
+    if database.waiting():
+        with suppress(FlopwatchError):
+            database.flush()
 
 
 def main() -> NoReturn:

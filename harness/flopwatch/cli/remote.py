@@ -1,13 +1,11 @@
 """Options of the commands that work with a server."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from flopwatch.core.errors import InputError
-
-if TYPE_CHECKING:
-    from flopwatch.client import Client
+from flopwatch.workflows.destination import Destination
 
 ServerOption = Annotated[
     str,
@@ -26,19 +24,12 @@ def is_typed(context: typer.Context, parameter: str) -> bool:
     return source is not None and source.name == "COMMANDLINE"
 
 
-def server_to_ask(context: typer.Context, server: str | None, db: str | None) -> str | None:
-    """None for the database. An option outranks the environment, and there the database comes first."""
+def destination_of(context: typer.Context, server: str | None, db: str | None) -> Destination:
+    """An option outranks the environment, and there the database comes first."""
     if not is_typed(context, "server"):
-        return None if db else server
+        return Destination(db, None if db else server)
     if not server:
         raise InputError("--server is empty: give the server's URL, or leave the option out")
     if is_typed(context, "db"):
         raise InputError("give either --server or --db", code="usage")
-    return server
-
-
-def connect_to(server: str) -> "Client":
-    from flopwatch.client import Client
-    from flopwatch.core.access import token_for
-
-    return Client(server, token_for(server))
+    return Destination(server=server)

@@ -15,11 +15,6 @@ FLAG_NOTES = {
 }
 
 
-def format_rate(view: ResultView) -> str | None:
-    rate = view.gbps if view.unit == "GB/s" else view.tflops
-    return f"{format_number(rate)} {view.unit}" if rate else None
-
-
 def _rows(view: ResultView) -> Iterator[list[str | None]]:
     """The result with its main baseline, then a row for each other baseline."""
     own = [view.variant, view.dtype, format_shape(view.shape), view.status, format_number(view.rate)]

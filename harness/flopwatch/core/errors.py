@@ -1,7 +1,13 @@
 """Failures that the user can mend. Each message names the cause and the fix."""
 
 import difflib
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_RETRY_PAUSES_S = (1.0, 3.0)
 
 
 class FlopwatchError(Exception):
@@ -10,6 +16,8 @@ class FlopwatchError(Exception):
     code = "error"
     exit_status = 3
     http_status = 503
+    # Whether the same request may well succeed later: the server, its proxy or its database is down.
+    transient = False
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
         super().__init__(message)
@@ -53,6 +61,18 @@ class Forbidden(InputError):
 class TooLarge(InputError):
     code = "too_large"
     http_status = 413
+
+
+def retry(call: Callable[[], T]) -> T:
+    """Repeats a call that fails transiently, over a few seconds: enough for a server's restart."""
+    for pause_s in _RETRY_PAUSES_S:
+        try:
+            return call()
+        except FlopwatchError as error:
+            if not error.transient:
+                raise
+        time.sleep(pause_s)
+    return call()
 
 
 def first_line(error: BaseException) -> str:

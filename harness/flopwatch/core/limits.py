@@ -1,4 +1,4 @@
-"""What a server takes. docs/access.md lists these."""
+"""The server's limits on requests and uploads. docs/access.md lists them."""
 
 MIB = 1 << 20
 UPLOAD_BYTES = 512 * MIB

@@ -7,7 +7,9 @@ import io
 import json
 import os
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from types import TracebackType
@@ -18,6 +20,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.core.records import Record
 
+# A new format only adds optional fields and kinds of record, so one set of models reads every earlier one.
 FORMAT = 1
 LONGEST_LINE_BYTES = 256 << 20
 HEADER = json.dumps({"flopwatch": "run file", "format": FORMAT}).encode() + b"\n"
@@ -88,7 +91,7 @@ def _check_header(line: bytes, name: str) -> None:
         header = None
     if not isinstance(header, dict) or header.get("flopwatch") != "run file":
         raise InputError(f"{name} is not a run file: its first line should be {HEADER.decode().strip()}")
-    if header.get("format") != FORMAT:
+    if header.get("format") not in range(1, FORMAT + 1):
         raise InputError(
             f"{name} has format {header.get('format')!r}, and this flopwatch reads up to {FORMAT}: "
             "upgrade flopwatch",
@@ -137,3 +140,46 @@ def _lines(path: Path, reject: Callable[[int, str], None]) -> Iterator[bytes]:
 
 def read(path: Path, reject: Callable[[int, str], None]) -> Iterator[Record]:
     return decode(_lines(path, reject), str(path), reject)
+
+
+def write_all(records: Iterable[Record], write: Callable[[bytes], object]) -> Counter[str]:
+    """Returns how many there were of each kind."""
+    counts: Counter[str] = Counter()
+    write(HEADER)
+    for record in records:
+        write(encode(record))
+        counts[record.record] += 1
+    return counts
+
+
+def save(records: Iterable[Record], path: Path) -> Counter[str]:
+    """Writes a run file, which appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            packer = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix == ".gz" else nullcontext(file)
+            with packer as stream:
+                counts = write_all(records, stream.write)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return counts
+
+
+def split(records: Iterable[Record], part_bytes: int) -> Iterator[bytes]:
+    """Gzipped run files of about that size unpacked, which together hold the records."""
+    part = bytearray()
+    for line in map(encode, records):
+        if part and len(part) + len(line) > part_bytes:
+            yield gzip.compress(HEADER + part, 3)
+            part.clear()
+        part += line
+    if part:
+        yield gzip.compress(HEADER + part, 3)
+
+
+def find(folder: Path) -> list[Path]:
+    """The run files in a folder and below it."""
+    return sorted([*folder.rglob("*.jsonl"), *folder.rglob("*.jsonl.gz")])

@@ -14,7 +14,6 @@ from flopwatch.backends import get_backend
 from flopwatch.backends.base import Backend
 from flopwatch.backends.runtime import Runtime
 from flopwatch.build import build_all
-from flopwatch.cli.recording import catch_up, recording
 from flopwatch.core.errors import FlopwatchError, InputError, suggest
 from flopwatch.core.project import Project
 from flopwatch.core.records import Result, Run, Shape
@@ -32,6 +31,8 @@ from flopwatch.ops import find_operation
 from flopwatch.ops.base import DTYPE_BYTES, Library, Operation, Problem, default_out_dtype
 from flopwatch.ops.selection import parse_shape, require_known
 from flopwatch.variants.discovery import discover
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.recording import recording
 
 _EXTRA_INFO = {
     *("device", "protocol", "op", "dtype", "out_dtype", "shape", "tflops", "gbps", "flags"),
@@ -156,8 +157,8 @@ def open_session(config: pytest.Config) -> Iterator[Session]:
             )
             run.command = None
             if store:
-                catch_up(db)
-            recorder = stack.enter_context(recording(run, db)) if store else None
+                Destination(db).check()
+            recorder = stack.enter_context(recording(run, [Destination(db)])) if store else None
         except FlopwatchError as error:
             pytest.fail(error.message, pytrace=False)
         yield Session(project, backend, runtime, protocol, run, recorder)

@@ -110,7 +110,7 @@ class Lease(Document):
     heartbeat_s: float = Field(description="how often to show a sign of life, or to ask again")
 
 
-class Report(Asked):
+class JobReport(Asked):
     """`failed` is worth another attempt and `refused` is not. `released` does not count as one."""
 
     ending: Literal["succeeded", "failed", "refused", "released"]

@@ -1,6 +1,8 @@
 """The database: SQLite or PostgreSQL, through SQLAlchemy."""
 
+from sqlalchemy import Connection
+
 from flopwatch.store.database import Store, open_store
 from flopwatch.store.ingest import Added
 
-__all__ = ["Added", "Store", "open_store"]
+__all__ = ["Added", "Connection", "Store", "open_store"]

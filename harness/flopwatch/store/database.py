@@ -3,14 +3,13 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
 
 from sqlalchemy import Connection, Engine
 
-from flopwatch.core.errors import InputError
 from flopwatch.core.records import Record
 from flopwatch.store.engine import explained, make_engine, writing
 from flopwatch.store.ingest import Added, add_batch
+from flopwatch.store.rows import chunks
 from flopwatch.store.schema import ensure_current
 
 _BATCH = 1000
@@ -52,13 +51,9 @@ class Store:
     def add(self, records: Iterable[Record]) -> Added:
         """Stores the records that are new, a batch at a time. After a failure, add them all again."""
         added = Added()
-        stream = iter(records)
-        while batch := list(islice(stream, _BATCH)):
-            try:
-                with self.write() as connection:
-                    add_batch(connection, batch, added)
-            except OverflowError as error:
-                raise InputError(f"a record holds a number or date that is out of range: {error}") from error
+        for batch in chunks(records, _BATCH):
+            with self.write() as connection:
+                add_batch(connection, batch, added)
         return added
 
 

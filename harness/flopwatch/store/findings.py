@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from pydantic import ValidationError
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, insert, or_, select, update
 
+from flopwatch.analysis.findings import weight
+from flopwatch.analysis.points import AnalysisScope
 from flopwatch.core.errors import InputError, NotFound
 from flopwatch.core.records import SavedFinding
 from flopwatch.schemas import Page
-from flopwatch.schemas.findings import ACTIVE, Finding, Kind, Listed, State, Summary
+from flopwatch.schemas.findings import ACTIVE, SETTINGS, Finding, Kind, Listed, State, Summary
 from flopwatch.store.ingest import Added
 from flopwatch.store.queries.commits import one_project
 from flopwatch.store.queries.paging import Paging, fetch
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.findings import finding_series, findings
-from flopwatch.store.tables.history import projects
+from flopwatch.store.tables.history import commits, projects
 
 _SEARCHED = ("id", "project", "device", "kind", "state", "found_at", "announced")
 
@@ -73,17 +76,17 @@ def of_series(
 
 
 @dataclass(frozen=True)
-class Search:
-    """With no `states`, all of them."""
+class FindingFilters:
+    """An empty `state` matches every state."""
 
     project: str | None = None
     device: str | None = None
     kind: Kind | None = None
-    states: Sequence[State] = ACTIVE
+    state: Sequence[State] = ()
     series: str | None = None
 
 
-def list_findings(connection: Connection, search: Search, paging: Paging) -> Page[Listed]:
+def list_findings(connection: Connection, search: FindingFilters, paging: Paging) -> Page[Listed]:
     """Newest first."""
     if search.project:
         one_project(connection, search.project)
@@ -91,8 +94,8 @@ def list_findings(connection: Connection, search: Search, paging: Paging) -> Pag
     query = select(findings.c.summary).where(
         *(findings.c[k] == value for k, value in wanted.items() if value)
     )
-    if search.states:
-        query = query.where(findings.c.state.in_(search.states))
+    if search.state:
+        query = query.where(findings.c.state.in_(search.state))
     if search.series:
         query = query.add_columns(finding_series.c.result).join(finding_series)
         query = query.where(finding_series.c.series == search.series)
@@ -111,7 +114,7 @@ def export_findings(connection: Connection, project: str) -> Iterator[SavedFindi
 
 
 def add_findings(connection: Connection, records: Sequence[SavedFinding], added: Added) -> None:
-    """Of two copies of a finding, the one that a user or a measurement touched last stands."""
+    """Of two copies of a finding, the one that a user or a measurement decided on last stands."""
     for record in records:
         try:
             finding = Finding.model_validate(record.finding | {"project": record.project})
@@ -128,7 +131,7 @@ def add_findings(connection: Connection, records: Sequence[SavedFinding], added:
             for other in of_series(connection, {series for series, _, _ in marks})
             if marks >= {(change.series, change.kind, change.bad.commit) for change in other.changes}
         ]
-        if all(_touched(twin) < _touched(finding) for twin in twins):
+        if all(_last_decision(twin) < _last_decision(finding) for twin in twins):
             for twin in twins:
                 _remove(connection, twin)
                 finding.announced |= twin.announced
@@ -136,5 +139,35 @@ def add_findings(connection: Connection, records: Sequence[SavedFinding], added:
             added.series.update(series for series, _, _ in marks)
 
 
-def _touched(finding: Finding) -> float:
+def _last_decision(finding: Finding) -> float:
     return max((event.at.timestamp() for event in finding.events if event.by != "analysis"), default=0)
+
+
+def unconfirmed(connection: Connection, project: str, device: str | None = None) -> list[Finding]:
+    """The active findings that measuring could confirm or pin, the most serious first."""
+    found = [
+        finding
+        for finding in load(connection, findings.c.project == project, findings.c.state.in_(ACTIVE))
+        if device in (None, finding.device) and finding.origin == "measured" and finding.protocol
+        if finding.kind not in SETTINGS and finding.good != finding.bad
+        if finding.outcome is None or not finding.outcome.finished
+    ]
+    return sorted(found, key=lambda finding: weight(finding.changes[0]))
+
+
+def in_scope(connection: Connection, scope: AnalysisScope, since: int) -> list[Finding]:
+    """Those that are active, or whose last commit is not before that position in the history."""
+    its_commit = and_(commits.c.project == findings.c.project, commits.c.sha == findings.c.last)
+    matters = or_(findings.c.state.in_(ACTIVE), ~exists().where(its_commit, commits.c.position < since))
+    found = load(connection, findings.c.project == scope.project, findings.c.device == scope.device, matters)
+    return [finding for finding in found if AnalysisScope.of(finding) == scope]
+
+
+def unannounced(connection: Connection, since: datetime) -> list[Finding]:
+    return load(connection, findings.c.state.in_(ACTIVE), ~findings.c.announced, findings.c.found_at > since)
+
+
+def set_announced(connection: Connection, finding: Finding, announced: bool) -> bool:
+    """False if another process has done so first."""
+    this = update(findings).where(findings.c.id == finding.id, findings.c.announced != announced)
+    return bool(connection.execute(this.values(announced=announced)).rowcount)

@@ -1,4 +1,4 @@
-"""Reads for analysis what new results have touched, and little more, however long the history."""
+"""Loads the recent history of series for analysis, at a cost that does not grow with the history's length."""
 
 import math
 from collections import defaultdict
@@ -7,16 +7,15 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, select
 
-from flopwatch.analysis.changes import Track
-from flopwatch.analysis.points import Point
-from flopwatch.analysis.scope import Scope
+from flopwatch.analysis.changes import History
+from flopwatch.analysis.points import AnalysisScope, HistoryPoint
 from flopwatch.core.records import Shape
 from flopwatch.core.result_view import build_figures
 from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, results, runs, series
-from flopwatch.store.unreviewed import CONTEXT, Touched
+from flopwatch.store.unreviewed import CONTEXT, SeriesBatch
 
 # Runs are read by blocks of commits, and no more than so many blocks before the oldest new result.
 _BLOCK = 64
@@ -25,14 +24,16 @@ _MOST_BLOCKS = 8
 _OF_RESULT = "id run series status reason build flops bytes unit time_s time_low_s time_high_s reported_rate"
 
 
-def _in_scope(table: Table, scope: Scope) -> list[ColumnElement[bool]]:
+def _in_scope(table: Table, scope: AnalysisScope) -> list[ColumnElement[bool]]:
     device = table.c.device_name if table is runs else table.c.device
     columns = (table.c.project, device, table.c.protocol, table.c.origin)
     values = (scope.project, scope.device, scope.protocol, scope.origin)
     return [column == value for column, value in zip(columns, values, strict=True)]
 
 
-def shapes_of(connection: Connection, scope: Scope, variants: Iterable[str]) -> dict[str, list[Shape]]:
+def shapes_of(
+    connection: Connection, scope: AnalysisScope, variants: Iterable[str]
+) -> dict[str, list[Shape]]:
     """Those at which each variant still runs."""
     found = defaultdict(list)
     query = select(series.c.variant, series.c.shape).join(results, results.c.seq == series.c.latest)
@@ -43,7 +44,7 @@ def shapes_of(connection: Connection, scope: Scope, variants: Iterable[str]) -> 
     return dict(found)
 
 
-def _blocks(connection: Connection, scope: Scope) -> Iterator[list[AnyRow]]:
+def _blocks(connection: Connection, scope: AnalysisScope) -> Iterator[list[AnyRow]]:
     """The scope's runs on the main branch, a block of commits at a time, going back."""
     theirs = [runs.c.tracked, *_in_scope(runs, scope)]
     any_run = exists().where(runs.c.commit == commits.c.sha)
@@ -80,7 +81,7 @@ class _Reader:
         self._connection = connection
         self._settings: dict[tuple[str, str | None], dict[str, str]] = {}
 
-    def points(self, block: list[AnyRow], ids: Iterable[str]) -> Iterator[tuple[str, Point]]:
+    def points(self, block: list[AnyRow], ids: Iterable[str]) -> Iterator[tuple[str, HistoryPoint]]:
         by_id = {run.id: run for run in block}
         names = [*_OF_RESULT.split(), "baselines", "flags", "retracted_at"]
         wanted = select(*(results.c[name] for name in names))
@@ -111,7 +112,7 @@ class _Reader:
         code_hash: str | None,
         compiler: str | None,
         spills: float | None,
-    ) -> Point | None:
+    ) -> HistoryPoint | None:
         """None for a result that is `ok` and has no usable speed."""
         if (run.id, compiler) not in self._settings:
             named = {"host": run.host, "compiler": compiler, **run.environment}
@@ -135,12 +136,14 @@ class _Reader:
         return point
 
 
-def _bare(run: AnyRow, result: str | None, status: str, reason: str | None) -> Point:
+def _bare(run: AnyRow, result: str | None, status: str, reason: str | None) -> HistoryPoint:
     parent = run.parents[0] if run.parents else None
-    return Point(run.position, run.commit, parent, run.started_at, result, status, reason)
+    return HistoryPoint(run.position, run.commit, parent, run.started_at, result, status, reason)
 
 
-def _vanished(connection: Connection, scope: Scope, block: list[AnyRow], oldest: float) -> list[AnyRow]:
+def _vanished(
+    connection: Connection, scope: AnalysisScope, block: list[AnyRow], oldest: float
+) -> list[AnyRow]:
     """The series of the variants that a new run no longer declares: no result of it touches them."""
     declaring = sorted((run for run in block if run.declared is not None), key=lambda run: run.position)
     first_new = next((index for index, run in enumerate(declaring) if run.position >= oldest), len(declaring))
@@ -152,9 +155,9 @@ def _vanished(connection: Connection, scope: Scope, block: list[AnyRow], oldest:
     ]
 
 
-def load_tracks(connection: Connection, what: Touched) -> list[Track]:
+def load_histories(connection: Connection, what: SeriesBatch) -> list[History]:
     scope, reader, wanted = what.scope, _Reader(connection), dict(what.series)
-    points: dict[str, list[Point]] = defaultdict(list)
+    points: dict[str, list[HistoryPoint]] = defaultdict(list)
     cut_off: set[str] = set()
     declared: dict[str, tuple[AnyRow, set[str]]] = {}
     newer: list[AnyRow] = []
@@ -180,7 +183,7 @@ def load_tracks(connection: Connection, what: Touched) -> list[Track]:
             cut_off.update(wanted)
         if len(cut_off) == len(wanted):
             break
-    tracks = []
+    histories = []
     for key, row in wanted.items():
         its = points[key]
         measured = {point.commit for point in its}
@@ -193,5 +196,5 @@ def load_tracks(connection: Connection, what: Touched) -> list[Track]:
         its.sort(key=lambda point: (point.place, point.result or ""))
         surplus = max(0, sum(point.position < what.oldest for point in its) - CONTEXT)
         whole = key not in cut_off and not surplus
-        tracks.append(Track(key, row.variant, row.op, row.shape, its[surplus:], whole, row.dtype))
-    return tracks
+        histories.append(History(key, row.variant, row.op, row.shape, its[surplus:], whole, row.dtype))
+    return histories

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, func, insert, select, update
 
+from flopwatch.core.errors import InputError
 from flopwatch.core.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
 from flopwatch.store import latest, repository
 from flopwatch.store.rows import Row, chunks, contest, from_row, result_row, run_row, series_row, to_row
@@ -189,6 +190,9 @@ def add_batch(connection: Connection, batch: Iterable[Record], added: Added) -> 
     by_kind: dict[str, list[Any]] = {kind: [] for kind in WRITERS}
     for record in batch:
         by_kind[record.record].append(record)
-    for kind, records in by_kind.items():
-        if records:
-            pkgutil.resolve_name(WRITERS[kind])(connection, records, added)
+    try:
+        for kind, records in by_kind.items():
+            if records:
+                pkgutil.resolve_name(WRITERS[kind])(connection, records, added)
+    except OverflowError as error:
+        raise InputError(f"a record holds a number or date that is out of range: {error}") from error

@@ -1,28 +1,28 @@
-"""Which series new results have touched. It imports no analysis, which a dirty tree's run has no use for."""
+"""Finds the series with results that have not been analysed yet."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, update
 
-from flopwatch.analysis.scope import Scope
+from flopwatch.analysis.points import AnalysisScope
 from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
+from flopwatch.store.tables.findings import reviews
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import results, runs, series
 
 # A series is read back to this many points before the oldest new one.
 CONTEXT = 60
 _MOST_POINTS = 20_000
-_SCOPE = ("project", "backend", "device", "protocol", "origin")
 
 
 @dataclass
-class Touched:
+class SeriesBatch:
     """Series to analyse together, and the position of the oldest commit at which one changed."""
 
-    scope: Scope
+    scope: AnalysisScope
     series: dict[str, AnyRow]
     oldest: int
 
@@ -36,6 +36,17 @@ def positions_of(connection: Connection, project: str, shas: Iterable[str]) -> d
             if owner == project and position is not None:
                 found[sha] = position
     return found
+
+
+def progress(connection: Connection) -> tuple[int, int]:
+    """The numbers of the last result that was analysed, and of the last that is stored."""
+    return connection.scalar(select(reviews.c.through)) or 0, connection.scalar(
+        select(func.max(results.c.seq))
+    ) or 0
+
+
+def mark_analysed(connection: Connection, through: int) -> None:
+    connection.execute(update(reviews).where(reviews.c.through < through).values(through=through))
 
 
 def _oldest_new(connection: Connection, after: int, through: int) -> dict[str, int | None]:
@@ -53,7 +64,9 @@ def _oldest_new(connection: Connection, after: int, through: int) -> dict[str, i
     return oldest
 
 
-def touched(connection: Connection, after: int, through: int, named: Collection[str]) -> list[Touched]:
+def changed_series(
+    connection: Connection, after: int, through: int, named: Collection[str]
+) -> list[SeriesBatch]:
     """By the results numbered in (`after`, `through`]. A `named` series with none is read whole.
 
     A scope's series are dealt into batches, which bound the memory and the time of one transaction.
@@ -61,15 +74,15 @@ def touched(connection: Connection, after: int, through: int, named: Collection[
     oldest: dict[str, int | None] = dict.fromkeys(named, 0)
     oldest |= _oldest_new(connection, after, through)
     places = {key: place for key, place in oldest.items() if place is not None}
-    scopes: dict[Scope, list[AnyRow]] = defaultdict(list)
+    scopes: dict[AnalysisScope, list[AnyRow]] = defaultdict(list)
     for ids in chunks(places):
         for row in connection.execute(select(series).where(series.c.id.in_(ids))):
-            scopes[Scope(*(getattr(row, name) for name in _SCOPE))].append(row)
+            scopes[AnalysisScope.of(row)].append(row)
     batches = []
     for scope, rows in scopes.items():
         start = min(places[row.id] for row in rows)
         since = select(func.count()).where(commits.c.project == scope.project, commits.c.position >= start)
         size = _MOST_POINTS // (CONTEXT + (connection.scalar(since) or 0)) + 1
         for batch in chunks(sorted(rows, key=lambda row: (row.variant, row.id)), size):
-            batches.append(Touched(scope, {row.id: row for row in batch}, start))
+            batches.append(SeriesBatch(scope, {row.id: row for row in batch}, start))
     return batches

@@ -5,14 +5,15 @@ from flopwatch.build.plan import recipes_for
 from flopwatch.cli import options
 from flopwatch.cli.build_tables import print_builds
 from flopwatch.cli.output import emit_json
-from flopwatch.cli.recording import catch_up, recording
-from flopwatch.cli.selection import open_catalogue, report_problems
 from flopwatch.cli.tables import exit_status
 from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.recorder import new_run
 from flopwatch.variants.variant import Variant
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.recording import recording
+from flopwatch.workflows.selection import open_catalogue, report_problems
 
 
 def _asked(archs: list[str], name: str | None) -> dict[Backend, list[str]]:
@@ -67,8 +68,8 @@ def command(
         wanted = choose_shapes(own, shape or [], project.settings.shapes) if own else []
         recipes[chosen] = [recipe for target in archs for recipe in recipes_for(wanted, target)]
     report_problems(catalogue)
-    catch_up(db)
-    with recording(new_run(project, "build"), db) as recorder:
+    Destination(db).check()
+    with recording(new_run(project, "build"), [Destination(db)]) as recorder:
         for chosen, batch in recipes.items():
             build_all(batch, chosen, recorder.add_build)
     builds = [recorder.builds[recipe] for batch in recipes.values() for recipe in batch]

@@ -3,11 +3,8 @@ from typing import Annotated
 import typer
 
 from flopwatch.backends.base import Backend
-from flopwatch.build import Recipe
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.recording import catch_up, recording
-from flopwatch.cli.selection import choose_backend, open_catalogue, report_problems
 from flopwatch.cli.tables import exit_status
 from flopwatch.core.errors import InputError
 from flopwatch.core.formatting import format_number, format_shape
@@ -16,10 +13,11 @@ from flopwatch.core.result_view import view_result
 from flopwatch.emulator import plan
 from flopwatch.emulator.backend import ARCHS, Emulator
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
-from flopwatch.measure.job import Measurement
-from flopwatch.measure.plan import Wanted, choose_shapes
-from flopwatch.measure.recorder import Recorder, new_run
-from flopwatch.measure.sweep import sweep
+from flopwatch.measure.plan import choose_shapes
+from flopwatch.measure.recorder import Recorder
+from flopwatch.workflows.check import check_in_emulator, check_on_device
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.selection import choose_backend, open_catalogue, report_problems
 
 _COUNTS = {
     "bank conflicts": "lds_conflicts",
@@ -27,17 +25,6 @@ _COUNTS = {
     "transactions a wave": "global_transactions_per_wave",
     "line use %": "global_line_use_pct",
 }
-
-
-def _emulate(executor: Executor, wanted: Wanted, recorder: Recorder, *, asked: bool) -> None:
-    (arch,) = executor.backend.default_archs()
-    possible = []
-    for variant, shape in wanted:
-        if reason := plan.refusal(variant, shape, asked=asked):
-            recorder.add_result(Recipe.of(variant, arch, shape), shape, Measurement("unsupported", reason))
-        else:
-            possible.append((variant, shape))
-    sweep(executor, possible, None, recorder)
 
 
 def _print(recorder: Recorder, *, emulated: bool) -> None:
@@ -89,18 +76,14 @@ def command(
     else:
         backends = [choose_backend(backend, catalogue)]
         wanted = choose_shapes(catalogue.select(backends[0].name, only), shape or [], project.settings.shapes)
-        catch_up(db)
     report_problems(catalogue)
     recorders = []
     for chosen in backends:
         with Executor(chosen, device, timeout) as executor:
-            run = new_run(project, "check", device=executor.device, environment=executor.environment)
-            # The emulator's builds and results are not the device's, so they stay out of its history.
-            with recording(run, db, len(wanted), store=not emulate) as recorder:
-                if emulate:
-                    _emulate(executor, wanted, recorder, asked=bool(shape))
-                else:
-                    sweep(executor, wanted, None, recorder)
+            if emulate:
+                recorder = check_in_emulator(executor, project, wanted, asked=bool(shape))
+            else:
+                recorder = check_on_device(executor, project, wanted, Destination(db))
         recorders.append(recorder)
         if not as_json:
             _print(recorder, emulated=emulate)

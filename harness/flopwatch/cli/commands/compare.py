@@ -7,16 +7,15 @@ import typer
 from flopwatch.build import Artifact
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.recording import catch_up, recording
-from flopwatch.cli.selection import choose_backend, open_catalogue, report_problems
-from flopwatch.cli.sides import WORKING_TREE, default_reference, open_side, pair_up
 from flopwatch.cli.tables import FLAG_NOTES, exit_status
 from flopwatch.core.console import warn
 from flopwatch.core.formatting import format_shape
-from flopwatch.measure.comparison import Margins, Outcome, compare_pairs
+from flopwatch.measure.comparison import Margins, Outcome
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.recorder import new_run
+from flopwatch.workflows.compare import WORKING_TREE, compare_sides, default_reference, open_side, pair_up
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.selection import choose_backend, open_catalogue
 
 _SIDE = "A variant, a git revision, REVISION:VARIANT, or . for the working tree."
 _RESOURCES = ("vgprs", "agprs", "sgprs", "spills", "lds_bytes", "occupancy")
@@ -54,20 +53,7 @@ def command(
         reference = open_side(a or default_reference(project), project, here, exports)
         candidate = open_side(b, project, here, exports)
         pairings, lonely = pair_up(reference, candidate, chosen.name, only, shape or [])
-        report_problems(candidate.catalogue)
-        catch_up(db)
-        run = new_run(
-            candidate.project,
-            "compare",
-            protocol=method.name,
-            device=executor.device,
-            environment=executor.environment,
-        )
-        with recording(run, db, len(pairings)) as recorder:
-            named = bool(reference.variant or candidate.variant)
-            outcomes = compare_pairs(
-                executor, pairings, method, recorder, margins=margins, time_identical=named
-            )
+        outcomes = compare_sides(executor, reference, candidate, pairings, method, margins, Destination(db))
     rows = [_row(outcome, candidate.label(outcome.pairing.candidate)) for outcome in outcomes]
     if as_json:
         emit_json(

@@ -5,7 +5,6 @@ import typer
 
 from flopwatch.analysis.counters.catalogue import METRICS, format_metric
 from flopwatch.cli import options
-from flopwatch.cli.database import connect
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
@@ -13,6 +12,7 @@ from flopwatch.core.records import Attachment, Profile
 from flopwatch.counters.attachments import attach_path
 from flopwatch.importers.profilers.attach import adopt, only
 from flopwatch.importers.profilers.summary import Kernel, summarise
+from flopwatch.workflows.destination import open_database
 
 _FULL_KERNELS, _FULL_COUNTERS = 5, 30
 
@@ -74,7 +74,7 @@ def command(
     if result is not None:
         from flopwatch.store.queries.detail import get_result
 
-        with connect(db) as store:
+        with open_database(db) as store:
             with store.read() as connection:
                 detail = get_result(connection, result)
             records += [adopt(summary, detail, baseline, filtered=kernel is not None)] if files else []

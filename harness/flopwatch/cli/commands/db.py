@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli.database import connect, database_url
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
 from flopwatch.core.errors import InputError
-from flopwatch.core.paths import make_state_dir
+from flopwatch.workflows.destination import database_url, open_database
 
 app = typer.Typer(help="Upgrade, back up, restore and prune the database.", rich_markup_mode=None)
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup: one SQLite file.")]
@@ -27,8 +26,6 @@ def upgrade(db: DbOption = None, as_json: JsonOption = False) -> None:
     from flopwatch.store import open_store
     from flopwatch.store.schema import known_versions
 
-    if not db:
-        make_state_dir()
     with open_store(database_url(db), upgrade=True):
         version = known_versions()[-1]
     _answer(as_json, {"schema": version}, f"The database has schema {version}.")
@@ -50,8 +47,6 @@ def backup(
         raise InputError(f"the folder {path.parent} does not exist: create it")
     if path.exists() and not force:
         raise InputError(f"{path} exists: name another file, or give --force")
-    if not db:
-        make_state_dir()
     count = back_up(database_url(db), path.resolve())
     _answer(as_json, {"file": path, "results": count}, f"Backed up {count:,} results to {path}.")
 
@@ -63,8 +58,6 @@ def restore(path: FileArgument, db: DbOption = None, as_json: JsonOption = False
 
     if not path.is_file():
         raise InputError(f"{path} is not a file: name one that `flopwatch db backup` wrote")
-    if not db:
-        make_state_dir()
     count = backup.restore(path.resolve(), database_url(db))
     _answer(as_json, {"file": path, "results": count}, f"Restored {count:,} results from {path}.")
 
@@ -82,7 +75,7 @@ def prune(
     """Drop the raw samples and build logs of old runs. Their results stay."""
     from flopwatch.store import prune
 
-    with connect(db) as store:
+    with open_database(db) as store:
         counts = prune.prune(store, datetime.now(UTC) - timedelta(days=days), traces=traces, dry_run=dry_run)
         if any(counts.values()) and not dry_run:
             prune.compact(store)

@@ -4,8 +4,7 @@ import typer
 
 from flopwatch.analysis.counters.explain import explain
 from flopwatch.cli import options
-from flopwatch.cli.database import connect
-from flopwatch.cli.explaining import print_explanation
+from flopwatch.cli.explanation_text import print_explanation
 from flopwatch.cli.output import emit_json
 from flopwatch.core.errors import InputError
 from flopwatch.core.formatting import format_shape
@@ -13,6 +12,7 @@ from flopwatch.ops.gemm import Gemm
 from flopwatch.ops.selection import parse_shape
 from flopwatch.store.queries.detail import get_result
 from flopwatch.store.queries.profiled import newest_profiled
+from flopwatch.workflows.destination import open_database
 
 
 def _spelled(shape: str | None) -> str | None:
@@ -38,7 +38,7 @@ def command(
     """Say what limits a variant, beside its baseline, from its newest stored counters. Needs no GPU."""
     if (variant is None) == (result is None):
         raise InputError("name either a VARIANT or a --result", code="usage")
-    with connect(db) as store, store.read() as connection:
+    with open_database(db) as store, store.read() as connection:
         chosen, newest = (
             (result, result)
             if result

@@ -1,46 +1,15 @@
-import gzip
-import os
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json
 from flopwatch.core import runfile
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
-from flopwatch.core.records import Record
-
-
-def _write(records: Iterable[Record], write: Callable[[bytes], object]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    write(runfile.HEADER)
-    for record in records:
-        write(runfile.encode(record))
-        counts[record.record] += 1
-    return counts
-
-
-def _save(records: Iterable[Record], path: Path) -> Counter[str]:
-    """The file appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            packer = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix == ".gz" else nullcontext(file)
-            with packer as stream:
-                counts = _write(records, stream.write)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    return counts
+from flopwatch.workflows.destination import open_database
 
 
 def command(
@@ -66,9 +35,9 @@ def command(
         raise InputError(f"the folder {path.parent} does not exist: create it")
     if not piped and path.exists() and not force:
         raise InputError(f"{path} exists: name another file, or give --force")
-    with connect(db) as store, store.read() as connection:
+    with open_database(db) as store, store.read() as connection:
         records = export(connection, project and one_project(connection, project))
-        counts = _write(records, sys.stdout.buffer.write) if piped else _save(records, path)
+        counts = runfile.write_all(records, sys.stdout.buffer.write) if piped else runfile.save(records, path)
     if as_json:
         emit_json({"files": [str(path)], "runs": counts["run"], "results": counts["result"]})
     else:

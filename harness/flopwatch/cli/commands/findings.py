@@ -1,14 +1,11 @@
-from itertools import islice
 from typing import Annotated
 
 import typer
 
-from flopwatch.cli.database import connect
-from flopwatch.cli.finding_source import fetch_finding
 from flopwatch.cli.finding_text import print_finding, print_findings
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOrDbOption, connect_to, is_typed, server_to_ask
+from flopwatch.cli.remote import ServerOrDbOption, destination_of, is_typed
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.schemas.findings import ACTIVE, STATES, Explained, Kind, State
 
@@ -50,36 +47,21 @@ def list_(
     as_json: JsonOption = False,
 ) -> None:
     """List findings, newest first."""
-    from flopwatch.findings.review import review
-    from flopwatch.store.findings import Search, list_findings
-    from flopwatch.store.queries.paging import every
-
-    search = Search(
-        project, device, kind, [_state(word) for word in state or ()] or (() if everything else ACTIVE)
-    )
-    if server := server_to_ask(context, server, db):
-        from flopwatch.findings import calls
-
-        with connect_to(server) as client:
-            wanted = {"project": project, "device": device, "kind": kind}
-            found = list(calls.findings(client, search.states, limit=limit, **wanted))
-    else:
-        with connect(db) as store:
-            review(store)
-            with store.read() as connection:
-                found = list(islice(every(lambda paging: list_findings(connection, search, paging)), limit))
+    states = [_state(word) for word in state or ()] or (() if everything else ACTIVE)
+    with destination_of(context, server, db).open() as service:
+        found = list(service.findings(project=project, device=device, kind=kind, state=states, limit=limit))
     if as_json:
         emit_json({"findings": found})
     elif found:
         print_findings(found)
     else:
-        say(f"No findings that are {' or '.join(search.states)}." if search.states else "No findings.")
+        say(f"No findings that are {' or '.join(states)}." if states else "No findings.")
 
 
 def _with_diff(finding: Explained) -> Explained:
     """A finding that was not bisected gets its diff from this checkout, if that has the commits."""
     from flopwatch.core.project import Project
-    from flopwatch.findings.revisions import source_diff
+    from flopwatch.core.revisions import source_diff
 
     if finding.diff is None and finding.commits:
         here = Project.find()
@@ -102,7 +84,8 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a finding: its commit, and what changed with it."""
-    finding = _with_diff(fetch_finding(finding_id, server_to_ask(context, server, db), db))
+    with destination_of(context, server, db).open() as service:
+        finding = _with_diff(service.finding(finding_id))
     if as_json:
         emit_json({"finding": finding})
     else:
@@ -120,18 +103,9 @@ def triage(
     as_json: JsonOption = False,
 ) -> None:
     """Set a finding's state."""
-    from flopwatch.findings.triage import triage as set_state
-
     chosen = _state(state)
-    if server := server_to_ask(context, server, db):
-        from flopwatch.findings import calls
-
-        with connect_to(server) as client:
-            finding = calls.triage(client, finding_id, chosen, note)
-    else:
-        with connect(db) as store:
-            set_state(store, finding_id, chosen, note)
-        finding = fetch_finding(finding_id, None, db)
+    with destination_of(context, server, db).open() as service:
+        finding = service.triage(finding_id, chosen, note)
     if as_json:
         emit_json({"finding": finding})
     else:

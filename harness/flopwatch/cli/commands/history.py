@@ -1,15 +1,12 @@
 import sys
-from dataclasses import asdict
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from flopwatch.cli import listing
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
+from flopwatch.cli.remote import ServerOrDbOption, destination_of
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.errors import InputError
 from flopwatch.core.formatting import format_number, format_shape
@@ -60,32 +57,13 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Show a variant's results over commits, oldest first."""
-    from flopwatch.store.queries.filters import Filters
-
-    filters = Filters(project, device, None, op, dtype, variant, shape)
-    if server := server_to_ask(context, server, db):
-        with connect_to(server) as client:
-            lines = [
-                (
-                    each,
-                    list(client.history(each.id, branch=branch, all=everything, figure=figure, limit=last)),
-                )
-                for each in client.series(**asdict(filters))
-            ]
-    else:
-        from flopwatch.store.queries.paging import Paging, every
-        from flopwatch.store.queries.series import history, list_series
-
-        with connect(db) as store, store.read() as connection:
-            ask = partial(
-                history,
-                connection,
-                paging=Paging(limit=last),
-                branch=branch,
-                everything=everything,
-                figure=figure,
+    with destination_of(context, server, db).open() as service:
+        lines = [
+            (each, list(service.history(each.id, branch=branch, all=everything, figure=figure, limit=last)))
+            for each in service.series(
+                project=project, device=device, op=op, dtype=dtype, variant=variant, shape=shape
             )
-            lines = [(each, ask(each.id).items) for each in every(partial(list_series, connection, filters))]
+        ]
     if not lines:
         raise InputError(
             f"no stored series of '{variant}' matches: `flopwatch results` lists what there is",

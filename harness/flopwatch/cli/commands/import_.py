@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
+from flopwatch.core import runfile
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.git import Repository
 from flopwatch.core.records import Commit
+from flopwatch.workflows.destination import open_database
 
 if TYPE_CHECKING:
     from flopwatch.store import Store
@@ -32,7 +33,7 @@ def _files(paths: list[Path]) -> list[Path]:
     found: list[Path] = []
     for path in paths:
         if path.is_dir():
-            inside = sorted([*path.rglob("*.jsonl"), *path.rglob("*.jsonl.gz")])
+            inside = runfile.find(path)
             if not inside:
                 raise InputError(f"{path} is a folder with no run files: name the files to import")
             found += inside
@@ -96,8 +97,8 @@ def command(
     """Store run files, tables, and the results of other benchmark tools."""
     from flopwatch import importers
     from flopwatch.core.project import Project
-    from flopwatch.findings.review import review
     from flopwatch.importers import cells
+    from flopwatch.service.local import LocalService
 
     paths, here = _files(files), Project.find()
     repository = here.repository
@@ -133,7 +134,7 @@ def command(
         if rejections <= _MOST_REJECTIONS:
             rejected.append({"file": str(path), "line": line, "reason": reason})
 
-    with connect(db) as store:
+    with open_database(db) as store:
         find = lru_cache(maxsize=4096)(partial(_find_commit, store, repository, options.project))
         options = replace(options, find_commit=find)
         touched: set[str] = set()
@@ -149,7 +150,7 @@ def command(
             touched |= added.series
             for reason in added.rejected:
                 reject(path, None, reason)
-        review(store, touched)
+        LocalService(store).analyse(touched)
 
     if len(unread) == len(paths):
         raise InputError("; ".join(unread))

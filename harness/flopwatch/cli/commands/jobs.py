@@ -2,9 +2,11 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.cli.job_text import print_jobs, print_schedules
 from flopwatch.cli.options import JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.remote import ServerOption, connect_to
+from flopwatch.cli.remote import ServerOption
+from flopwatch.workflows.destination import open_client
 
 
 def command(
@@ -17,15 +19,13 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Show a server's runners, schedules and latest jobs, or cancel some."""
-    from flopwatch.cli.job_text import print_jobs, print_schedules
-    from flopwatch.fleet import calls
 
-    with connect_to(server) as client:
-        cancelled = [calls.cancel(client, job) for job in cancel or []]
+    with open_client(server) as client:
+        cancelled = [client.cancel(job) for job in cancel or []]
         if unschedule is not None:
-            calls.unschedule(client, unschedule)
-        runners, schedules = list(calls.runners(client)), list(calls.schedules(client))
-        jobs = cancelled or list(calls.jobs(client, limit=last))
+            client.unschedule(unschedule)
+        runners, schedules = list(client.runners()), list(client.schedules())
+        jobs = cancelled or list(client.jobs(limit=last))
     if as_json:
         emit_json({"runners": runners, "schedules": schedules, "jobs": jobs})
         return

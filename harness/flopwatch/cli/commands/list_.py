@@ -3,8 +3,8 @@ from typing import Any
 from flopwatch.backends import get_backend
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table
-from flopwatch.cli.selection import open_catalogue, report_problems
 from flopwatch.variants.variant import Variant
+from flopwatch.workflows.selection import open_catalogue, report_problems
 
 
 def command(

@@ -2,13 +2,9 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.analysis.counters.explain import explain
 from flopwatch.cli import options
-from flopwatch.cli.database import connect
-from flopwatch.cli.explaining import print_explanation
+from flopwatch.cli.explanation_text import print_explanation
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.recording import catch_up, recording
-from flopwatch.cli.selection import choose_backend, open_catalogue
 from flopwatch.cli.tables import exit_status
 from flopwatch.core.console import warn
 from flopwatch.core.result_view import view_result
@@ -16,9 +12,9 @@ from flopwatch.counters.collect import Collector
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.recorder import new_run
-from flopwatch.measure.sweep import sweep
-from flopwatch.store.queries.detail import get_result
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.profile import profile
+from flopwatch.workflows.selection import choose_backend, open_catalogue
 
 
 def command(
@@ -46,17 +42,11 @@ def command(
     wanted = choose_shapes([catalogue.one(chosen.name, variant)], shape or [], project.settings.shapes)
     with Executor(chosen, device, timeout) as executor:
         collector = Collector(executor, method, counters, warn, report=report, trace=trace)
-        catch_up(db)
-        run = new_run(
-            project, "profile", protocol=method.name, device=executor.device, environment=executor.environment
+        recorder, profiles, explanations = profile(
+            executor, project, wanted, method, collector, Destination(db)
         )
-        with recording(run, db, len(wanted)) as recorder:
-            sweep(executor, wanted, method, recorder, collector.add)
-            profiles = collector.collect(recorder.write)
-    with connect(db) as store, store.read() as connection:
-        explanations = [explain(get_result(connection, result.id)) for result in recorder.results]
     if as_json:
-        views = [view_result(run, result) for result in recorder.results]
+        views = [view_result(recorder.run, result) for result in recorder.results]
         found = {"results": views, "profiles": profiles, "explanations": explanations}
         emit_json(found | {"run_files": [recorder.path]})
     else:
@@ -64,4 +54,4 @@ def command(
             say()
             print_explanation(explanation)
     status = exit_status([result.status for result in recorder.results])
-    return status or (0 if all(profile.valid for profile in profiles) else 3)
+    return status or (0 if all(each.valid for each in profiles) else 3)

@@ -1,14 +1,12 @@
 import sys
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from flopwatch.cli import listing
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
+from flopwatch.cli.remote import ServerOrDbOption, destination_of
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import StoredResult
@@ -33,20 +31,19 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """List stored results."""
-    from flopwatch.store.queries.filters import Filters
-
-    revision = listing.known_to_git(revision)
-    filters = Filters(project, device, None, op, dtype, variant, shape, status="failed" if failed else None)
-    if server := server_to_ask(context, server, db):
-        with connect_to(server) as client:
-            found = list(client.latest(at=revision, **asdict(filters)))
-    else:
-        from flopwatch.store.queries.paging import every
-        from flopwatch.store.queries.results import latest_results
-
-        with connect(db) as store, store.read() as connection:
-            found = list(every(lambda paging: latest_results(connection, revision, filters, paging)))
-    results = [result for result in found if not result.retired]
+    filters = {
+        "project": project,
+        "device": device,
+        "op": op,
+        "dtype": dtype,
+        "variant": variant,
+        "shape": shape,
+    }
+    with destination_of(context, server, db).open() as service:
+        found = service.latest(
+            at=listing.known_to_git(revision), status="failed" if failed else None, **filters
+        )
+        results = [result for result in found if not result.retired]
 
     if as_json:
         emit_json({"results": results})

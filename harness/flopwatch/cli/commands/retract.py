@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOrDbOption, connect_to, server_to_ask
+from flopwatch.cli.remote import ServerOrDbOption, destination_of
+from flopwatch.workflows.retract import retract
 
 
 def command(
@@ -17,18 +17,9 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Take results out of histories, rankings and analysis. They stay stored, with the reason."""
-    from flopwatch.findings import calls, triage
-
-    if server := server_to_ask(context, server, db):
-        with connect_to(server) as client:
-            found = calls.results_of(client, ids)
-            wanted = [result.id for result in found]
-            retracted = [calls.retract(client, each.id, reason).id for each in found if not each.retraction]
-    else:
-        with connect(db) as store:
-            wanted = triage.results_of(store, ids)
-            retracted = triage.retract(store, wanted, reason)
+    with destination_of(context, server, db).open() as service:
+        retracted, already = retract(service, ids, reason)
     if as_json:
-        emit_json({"retracted": retracted, "already_retracted": len(wanted) - len(retracted)})
+        emit_json({"retracted": retracted, "already_retracted": already})
     else:
-        say(f"{len(retracted)} retracted, {len(wanted) - len(retracted)} already were.")
+        say(f"{len(retracted)} retracted, {already} already were.")

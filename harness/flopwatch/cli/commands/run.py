@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Annotated
 
 import typer
@@ -7,16 +5,17 @@ import typer
 from flopwatch.cli import options
 from flopwatch.cli.finding_text import print_findings
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.selection import choose_backend, open_catalogue
-from flopwatch.cli.sweeping import Sweeper
 from flopwatch.cli.tables import exit_status, print_results
-from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.errors import InputError
 from flopwatch.core.result_view import ResultView
-from flopwatch.findings.announce import held
-from flopwatch.findings.revisions import commits_of
+from flopwatch.core.revisions import commits_of
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S
 from flopwatch.measure.multi_gpu import open_executors
 from flopwatch.measure.protocol import Protocol
+from flopwatch.workflows.confirm import confirm_findings, held
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.selection import choose_backend, open_catalogue
+from flopwatch.workflows.sweep import SweepOptions, sweep_commits, sweep_project
 
 
 def command(
@@ -65,50 +64,29 @@ def command(
         raise InputError("--server is empty: give the server's URL, or leave the option out")
     if confirm and not (store or server):
         raise InputError("--confirm needs stored results: drop --no-store")
-    if server:
-        from flopwatch.cli import uploading
-        from flopwatch.fleet import outbox
-
-        uploading.check_server(server)
+    targets = [Destination(db)] * (store and bool(db or not server)) + [Destination(server=server)] * bool(
+        server
+    )
+    # A suspected regression that ties when it is confirmed is never announced.
+    targets = [held(target, confirm_budget) if confirm else target for target in targets]
+    for target in reversed(targets):
+        target.check()
+    sweep = SweepOptions(method, only, shape or [], counters, note, targets)
     with open_executors(chosen, devices, timeout) as executors:
-        sweeper = Sweeper(
-            executors, method, db, only, shape or [], store and bool(db or not server), counters, note, server
-        )
-        findings = None
-        # A suspicion that ties when it is confirmed is never announced.
-        with held() if confirm else nullcontext(), _sending(server, confirm_budget if confirm else None):
-            if shas is None:
-                sweeper.sweep(project, catalogue)
-            else:
-                sweeper.sweep_commits(project, shas)
-        if confirm:
-            findings = sweeper.confirm(project, confirm_budget)
+        if shas is None:
+            made = sweep_project(executors, project, catalogue, sweep)
+        else:
+            made = sweep_commits(executors, project, shas, sweep)
+        findings = confirm_findings(project, executors, targets[-1], confirm_budget) if confirm else None
     if as_json:
-        made = {name: getattr(sweeper, name) for name in ("results", "profiles", "problems", "run_files")}
-        waiting = {"waiting": outbox.waiting(server)} if server else {}
-        emit_json(made | {"findings": findings} | waiting)
+        waiting = {"waiting": targets[-1].waiting()} if server else {}
+        emit_json(vars(made) | {"findings": findings} | waiting)
     else:
-        _print(sweeper.results)
+        _print(made.results)
         if findings:
             say()
             print_findings(findings)
-    return exit_status([view.status for view in sweeper.results], sweeper.problems)
-
-
-@contextmanager
-def _sending(server: str | None, confirm_s: float | None) -> Iterator[None]:
-    """Uploads at the end, also what was finished before a failure such as a full disk."""
-    if not server:
-        yield
-        return
-    from flopwatch.cli.uploading import send_waiting
-
-    try:
-        yield
-    except FlopwatchError:
-        send_waiting(server)
-        raise
-    send_waiting(server, confirm_s)
+    return exit_status([view.status for view in made.results], made.problems)
 
 
 def _print(views: list[ResultView]) -> None:

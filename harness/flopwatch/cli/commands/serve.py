@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
 from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, is_loopback, offering
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.limits import REQUESTS_A_MINUTE
+from flopwatch.workflows.destination import open_database
 
 
 def command(
@@ -37,11 +37,11 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Serve the API and the dashboard until Ctrl-C."""
-    from flopwatch.fleet.leases import Terms
     from flopwatch.store import tokens
+    from flopwatch.store.leases import LeasePolicy
     from flopwatch_api import server
     from flopwatch_api.app import create_app
-    from flopwatch_api.guard import Policy
+    from flopwatch_api.auth import AccessPolicy
 
     local = access == "local"
     if local and not is_loopback(host):
@@ -52,7 +52,7 @@ def command(
         )
     if not 0.5 <= lease <= 24 * 3600:
         raise InputError(f"--lease must be from 0.5 seconds to a day, not {lease}")
-    policy = Policy(access != "private", local, tokens.new_secret() if local else None, rate_limit)
+    policy = AccessPolicy(access != "private", local, tokens.new_secret() if local else None, rate_limit)
     if dashboard and port and port == dashboard_port:
         raise InputError(f"--port and --dashboard-port are both {port}: give each its own")
     with server.until_interrupted(), ExitStack() as stack:
@@ -64,14 +64,14 @@ def command(
         if dashboard:
             with server.listen(host, dashboard_port, "--dashboard-port") as probe:
                 dashboard_port = probe.getsockname()[1]
-        store = stack.enter_context(connect(db))
+        store = stack.enter_context(open_database(db))
         if policy.local_token:
             stack.enter_context(offering(policy.local_token, listener.getsockname()[1]))
         else:
             with store.read() as connection:
                 if all(token.revoked_at for token in tokens.list_tokens(connection)):
                     warn("this database has no tokens yet: make one with `flopwatch token create`")
-        app = create_app(store, policy, Terms(lease, attempts))
+        app = create_app(store, policy, LeasePolicy(lease, attempts))
         alive: dict[str, Callable[[], bool]] = {
             "API": stack.enter_context(server.running_api(app, listener)).is_alive
         }

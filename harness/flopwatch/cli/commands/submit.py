@@ -1,45 +1,20 @@
 import re
-import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from flopwatch.cli import options
+from flopwatch.cli.job_text import print_jobs, print_schedules
 from flopwatch.cli.output import emit_json
-from flopwatch.cli.remote import ServerOption, connect_to
+from flopwatch.cli.remote import ServerOption
 from flopwatch.core.console import warn
-from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
-
-if TYPE_CHECKING:
-    from flopwatch.client import Client
-    from flopwatch.schemas.fleet import Job
-
-_POLL_S = 2
-
-
-def _pinned(here: Project, project: str, revision: str) -> str:
-    """The SHA that this checkout has for it, so that every device measures the same commit."""
-    sha = here.repository.resolve(revision) if here.repository and project == here.name else None
-    if not sha and re.search(r"^HEAD$|^@|[~^]", revision):
-        raise InputError(
-            f"only a checkout of {project} can tell what '{revision}' is: name a SHA, branch or tag"
-        )
-    return sha or revision
-
-
-def _wait_for(client: "Client", job: "Job") -> "Job":
-    from flopwatch.fleet import calls
-    from flopwatch.schemas.fleet import UNFINISHED
-
-    while job.state in UNFINISHED:
-        time.sleep(_POLL_S)
-        try:
-            job = calls.job(client, job.id)
-        except FlopwatchError as error:
-            if not calls.is_transient(error):
-                raise
-    return job
+from flopwatch.core.revisions import is_relative
+from flopwatch.core.tomlfile import validate
+from flopwatch.schemas.fleet import Nightly, Submission, Sweep
+from flopwatch.workflows.destination import open_client
+from flopwatch.workflows.submit import pin_revision, wait_for
 
 
 def command(
@@ -71,10 +46,6 @@ def command(
     as_json: options.JsonOption = False,
 ) -> int:
     """Queue a sweep of a commit for each device model that has a runner."""
-    from flopwatch.cli.job_text import print_jobs, print_schedules
-    from flopwatch.core.tomlfile import validate
-    from flopwatch.fleet import calls
-    from flopwatch.schemas.fleet import Nightly, Submission, Sweep
 
     if bool(revision) == bool(finding):
         raise InputError("name either a revision, as in `flopwatch submit main`, or a --finding")
@@ -82,14 +53,16 @@ def command(
         raise InputError("a finding is measured once, and as it was found: drop the other options")
     if nightly is not None and (wait or not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", nightly)):
         raise InputError("--nightly takes a time of day in UTC, such as 02:00, and no --wait")
-    with connect_to(server) as client:
+    with open_client(server) as client:
         if revision:
             here = Project.find()
             project = project or here.name
-            if nightly and re.search(r"^HEAD$|^@|[~^]", revision):
+            if nightly and is_relative(revision):
                 raise InputError(f"a schedule follows a branch, such as main, not '{revision}'")
             asked = {
-                "revision": revision.removeprefix("origin/") if nightly else _pinned(here, project, revision),
+                "revision": revision.removeprefix("origin/")
+                if nightly
+                else pin_revision(here, project, revision),
                 "only": only or [],
                 "shapes": shape or [],
                 "protocol": protocol,
@@ -106,14 +79,14 @@ def command(
             }
             submission = validate(Submission, whole, "the sweep")
             if nightly:
-                schedule = calls.schedule(client, Nightly(at=nightly.zfill(5), submission=submission))
+                schedule = client.schedule(Nightly(at=nightly.zfill(5), submission=submission))
                 emit_json({"schedules": [schedule]}) if as_json else print_schedules([schedule])
                 return 0
-            jobs = calls.submit(client, submission)
+            jobs = client.submit(submission)
         else:
-            jobs = [calls.submit_finding(client, finding or "")]
+            jobs = [client.submit_finding(finding or "")]
         if wait:
             warn(f"waiting for job {', '.join(str(job.id) for job in jobs)}")
-            jobs = [_wait_for(client, job) for job in jobs]
+            jobs = [wait_for(client, job) for job in jobs]
     emit_json({"jobs": jobs}) if as_json else print_jobs(jobs)
     return int(wait and any(job.state != "succeeded" for job in jobs))

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli.database import connect
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.core.console import warn
+from flopwatch.workflows.destination import open_database
 
 app = typer.Typer(help="Make and revoke the server's tokens, in its database.", rich_markup_mode=None)
 
@@ -26,7 +26,7 @@ def create(
     from flopwatch.store import tokens
 
     scopes = [word.strip().lower() for each in scope or [] for word in each.split(",")]
-    with connect(db) as store, store.write() as connection:
+    with open_database(db) as store, store.write() as connection:
         token, secret = tokens.create(connection, name, scopes, days)
     if as_json:
         emit_json(token.model_dump() | {"token": secret})
@@ -40,7 +40,7 @@ def list_(db: DbOption = None, as_json: JsonOption = False) -> None:
     """Show each token's name, scopes and state."""
     from flopwatch.store import tokens
 
-    with connect(db) as store, store.read() as connection:
+    with open_database(db) as store, store.read() as connection:
         found = tokens.list_tokens(connection)
     if as_json:
         emit_json({"tokens": found})
@@ -63,7 +63,7 @@ def revoke(
     """End a token. A running server refuses it from the next request on."""
     from flopwatch.store import tokens
 
-    with connect(db) as store, store.write() as connection:
+    with open_database(db) as store, store.write() as connection:
         token = tokens.revoke(connection, which)
     if as_json:
         emit_json(token)

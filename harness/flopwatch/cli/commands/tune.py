@@ -2,24 +2,21 @@ from typing import Annotated, Any
 
 import typer
 
-from flopwatch.build import build_all
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.recording import catch_up, recording
-from flopwatch.cli.selection import choose_backend, open_catalogue
-from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Run, Shape
 from flopwatch.core.result_view import view_result
-from flopwatch.costmodel.prune import ruled_out
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
-from flopwatch.measure.plan import Case, choose_shapes
+from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.recorder import new_run
-from flopwatch.measure.tuning import Journal, Search, Tuner
-from flopwatch.variants.tuned import store_tuning, tuned_path
-from flopwatch.variants.variant import combinations, format_choice
+from flopwatch.measure.tuning import Search
+from flopwatch.variants.tuned import tuned_path
+from flopwatch.variants.variant import format_choice
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.selection import choose_backend, open_catalogue
+from flopwatch.workflows.tune import tune
 
 
 def command(
@@ -45,32 +42,11 @@ def command(
     if not variant.manifest.tune:
         raise InputError(f"{variant.name} has nothing to tune: add a [tune] table to its variant.toml")
     shapes = [shape for _, shape in choose_shapes([variant], shape or [], project.settings.shapes)]
-    rows = []
     with Executor(chosen, device, timeout) as executor:
-        catch_up(db)
-        incumbents = [Case.of(variant, shape, chosen, executor.device) for shape in shapes]
-        for case in incumbents:
-            if case.refusal:
-                warn(f"{format_shape(case.shape)} is left out: {case.refusal}")
-        fields = [(case, *_field(case, executor, exhaustive)) for case in incumbents if not case.refusal]
-        recipes = {case.recipe: None for incumbent, cases, _ in fields for case in (incumbent, *cases)}
-        warn(f"building {len(recipes)} choices")
-        artifacts = build_all(recipes, chosen)
-        run = new_run(
-            project, "tune", protocol=method.name, device=executor.device, environment=executor.environment
+        run, searches = tune(
+            executor, project, variant, shapes, method, Destination(db), exhaustive=exhaustive, write=write
         )
-        with recording(run, db) as recorder:
-            tuner, journals = Tuner(executor, method, recorder, artifacts, warn), []
-            for incumbent, cases, dropped in fields:
-                warn(f"tuning {format_shape(incumbent.shape)}")
-                journals.append(Journal(variant.name, executor.device.name, incumbent.shape, method.name))
-                search = tuner.search(incumbent, cases, journals[-1], exhaustive=exhaustive)
-                search.dropped |= dropped
-                if write and search.choice is not None:
-                    store_tuning(variant, executor.device.name, incumbent.shape, search.choice)
-                rows.append(_row(run, incumbent.shape, search))
-        for journal in journals:
-            journal.path.unlink(missing_ok=True)
+    rows = [_row(run, *each) for each in searches]
     file = tuned_path(variant) if write and any(row["choice"] for row in rows) else None
     if as_json:
         emit_json(
@@ -88,22 +64,6 @@ def command(
         if file:
             say(f"Later runs use these choices, from {file}: commit it.")
     return 3 if not rows else 0 if all(row["choice"] for row in rows) else 1
-
-
-def _field(incumbent: Case, executor: Executor, exhaustive: bool) -> tuple[list[Case], dict[str, str]]:
-    """The choices to race, and why the others are not."""
-    variant = incumbent.variant
-    cases = [
-        Case.of(variant, incumbent.shape, executor.backend, executor.device, choice)
-        for choice in combinations(variant.manifest.tune)
-    ]
-    problem = variant.problem(incumbent.shape)
-    dropped = {
-        format_choice(case.recipe.tuning): why
-        for case in cases
-        if not exhaustive and (why := ruled_out(executor.device, problem, case.recipe.values))
-    }
-    return [case for case in cases if format_choice(case.recipe.tuning) not in dropped], dropped
 
 
 def _row(run: Run, shape: Shape, search: Search) -> dict[str, Any]:

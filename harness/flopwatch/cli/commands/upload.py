@@ -5,14 +5,17 @@ import typer
 
 from flopwatch.cli.options import JsonOption
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOption, connect_to
+from flopwatch.cli.remote import ServerOption
+from flopwatch.core import runfile
 from flopwatch.core.errors import InputError
+from flopwatch.schemas.fleet import Rejection, Uploaded
+from flopwatch.workflows.destination import Destination, report_upload
 
 
 def _files(paths: list[Path]) -> list[Path]:
     found: list[Path] = []
     for path in paths:
-        inside = sorted([*path.rglob("*.jsonl"), *path.rglob("*.jsonl.gz")]) if path.is_dir() else [path]
+        inside = runfile.find(path) if path.is_dir() else [path]
         if not inside or not inside[0].is_file():
             raise InputError(f"{path} is neither a run file nor a folder of them: check the path")
         found += inside
@@ -30,23 +33,19 @@ def command(
     as_json: JsonOption = False,
 ) -> int:
     """Send run files to a server. Sending one twice stores nothing twice."""
-    from flopwatch.cli.uploading import tell
-    from flopwatch.core import runfile
-    from flopwatch.fleet import outbox
-    from flopwatch.schemas.fleet import Rejection, Uploaded
 
-    answers, unread = {}, []
-    with connect_to(server) as client:
-        for path in _files(files) if files else outbox.waiting(server):
+    destination, answers, unread = Destination(server=server), {}, []
+    with destination.open() as client:
+        for path in _files(files) if files else destination.waiting():
             whole = not runfile.is_being_written(path)
             try:
-                answers[path] = outbox.send(client, path)
+                answers[path] = client.upload_file(path)
             except InputError as error:
                 unread.append(error)
                 answers[path] = Uploaded(rejected=[Rejection(line=None, reason=error.message)])
             else:
                 if whole:
-                    outbox.unmark(path, server)
+                    destination.unmark(path)
     if unread and len(unread) == len(answers):
         raise unread[0]
     imported = sum(answer.imported for answer in answers.values())
@@ -56,7 +55,7 @@ def command(
         emit_json({"imported": imported, "duplicates": duplicates, "rejected": rejected})
     else:
         for path, answer in answers.items():
-            tell(path, answer)
+            report_upload(path, answer)
         said = f"{imported:,} uploaded, {duplicates:,} already stored, {len(rejected):,} rejected."
         say(said if answers else "No run file waits for this server.")
     return 2 if unread or (rejected and not imported + duplicates) else 0

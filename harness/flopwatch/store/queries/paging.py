@@ -80,9 +80,9 @@ def cut(items: Sequence[T], paging: Paging) -> Page[T]:
     return Page(items=list(items[start:end]), next=cursor(end) if end < len(items) else None)
 
 
-def every(ask: Callable[[Paging], Page[T]]) -> Iterator[T]:
+def every(ask: Callable[[Paging], Page[T]], page_size: int = 500) -> Iterator[T]:
     """The items of all pages."""
-    paging = Paging(limit=500)
+    paging = Paging(limit=page_size)
     while True:
         page = ask(paging)
         yield from page.items

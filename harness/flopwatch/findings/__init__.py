@@ -1,1 +1,0 @@
-"""Findings: from stored results to a named commit, its explanation and its announcement."""

@@ -1,1 +1,0 @@
-"""Runners and the server: uploads, the job queue, and the runner that works through it."""

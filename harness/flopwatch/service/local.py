@@ -1,0 +1,164 @@
+"""The service in this process. A method that `Client` has too takes and returns the same."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from flopwatch.analysis import findings as rules
+from flopwatch.analysis.gate import judged
+from flopwatch.analysis.points import AnalysisScope
+from flopwatch.analysis.triage import apply_outcome, request_for
+from flopwatch.core import runfile
+from flopwatch.core.errors import Conflict, InputError
+from flopwatch.core.records import Record, Retraction
+from flopwatch.schemas import LatestResult, Page, Point, ResultDetail, SeriesView, StoredResult
+from flopwatch.schemas.findings import Event, Explained, Finding, Listed, Outcome, Request, State
+from flopwatch.schemas.fleet import UNFINISHED, Job, Rejection, Sweep, Uploaded
+from flopwatch.schemas.gate import Policy, Report
+from flopwatch.service.detection import detect_regressions
+from flopwatch.service.uploads import Upload
+from flopwatch.service.webhook import Announcer
+from flopwatch.store import Store, findings, jobs, leases
+from flopwatch.store.histories import shapes_of
+from flopwatch.store.queries import detail, report, results, series
+from flopwatch.store.queries.filters import Filters
+from flopwatch.store.queries.findings import explain_finding
+from flopwatch.store.queries.paging import every
+
+T = TypeVar("T")
+
+# Covers the moment between the making of a finding and of the job that confirms it.
+_REPORT_HOLD_S = 60
+
+
+class LocalService:
+    """Threads may share one."""
+
+    def __init__(self, store: Store, lease_policy: leases.LeasePolicy | None = None) -> None:
+        self.store, self.lease_policy = store, lease_policy or leases.LeasePolicy()
+        self.announcer = Announcer(store)
+
+    def _items(
+        self, query: Callable[..., Page[T]], *arguments: Any, limit: int | None = None, **options: Any
+    ) -> Iterator[T]:
+        with self.store.read() as connection:
+            pages = every(partial(query, connection, *arguments, **options), min(limit or 500, 500))
+            return iter(list(islice(pages, limit)))
+
+    def latest(self, at: str | None = None, **filters: Any) -> Iterator[LatestResult]:
+        return self._items(results.latest_results, at, Filters(**filters))
+
+    def run_results(self, run: str) -> Iterator[StoredResult]:
+        return self._items(results.run_results, run, Filters())
+
+    def result(self, result: str) -> ResultDetail:
+        with self.store.read() as connection:
+            return detail.get_result(connection, result)
+
+    def series(self, **filters: Any) -> Iterator[SeriesView]:
+        return self._items(series.list_series, Filters(**filters))
+
+    def history(self, series_id: str, /, all: bool = False, **options: Any) -> Iterator[Point]:
+        return self._items(series.history, series_id, everything=all, **options)
+
+    def analyse(self, changed: Collection[str] = ()) -> list[Finding]:
+        """Detects regressions in what was stored since the last time, and announces the new findings."""
+        found = detect_regressions(self.store, changed)
+        self.announcer.announce()
+        return found
+
+    def ingest(self, records: Iterable[Record], rejected: list[Rejection]) -> Uploaded:
+        """Stores and analyses records. Their reader adds the lines that it cannot read to `rejected`."""
+        added = self.store.add(records)
+        found = self.analyse(added.series)
+        return Uploaded(
+            imported=added.new,
+            duplicates=added.duplicates,
+            rejected=rejected + [Rejection(line=None, reason=reason) for reason in added.rejected],
+            findings=[f"{finding.id}: {finding.headline}" for finding in found if finding.state == "open"],
+        )
+
+    def upload_file(self, path: Path, hold_s: float = 0) -> Uploaded:
+        self.announcer.hold("", "", hold_s)
+        rejected: list[Rejection] = []
+        records = runfile.read(path, lambda line, why: rejected.append(Rejection(line=line, reason=why)))
+        return self.ingest(records, rejected)
+
+    def receive_upload(self, upload: Upload, hold_s: float) -> Uploaded:
+        upload.check()
+        for run in upload.runs if hold_s else ():
+            self.announcer.hold(run.project, run.device.name if run.device else "", hold_s)
+        return self.ingest(upload.records(), upload.rejected)
+
+    def receive_job_report(self, key: str, upload: Upload) -> Job:
+        """Every step may be repeated, so a runner that got no answer sends its report again."""
+        ended = upload.report()
+        upload.check()
+        job, added = leases.finish(self.store, key, ended, upload.runs, upload.records(), self.lease_policy)
+        if job.state in UNFINISHED:
+            return job
+        self.announcer.hold(job.project, key, _REPORT_HOLD_S)
+        try:
+            detect_regressions(self.store, added.series)
+            if ended.outcome and ended.ending == "succeeded":
+                self.conclude(ended.outcome)
+            if isinstance(job.work, Sweep) and job.work.confirm:
+                # With the queue full they wait for the next sweep.
+                with suppress(Conflict), self.store.write() as connection:
+                    jobs.submit_waiting(connection, job)
+        finally:
+            self.announcer.hold(job.project, key, 0)
+        self.announcer.announce()
+        return job
+
+    def retract(self, result_ids: Sequence[str], reason: str) -> list[StoredResult]:
+        """Retracts all of them, or none if one is unknown. An earlier retraction keeps its reason."""
+        if not reason.strip():
+            raise InputError("a retraction needs a reason: say what was wrong with the result")
+        with self.store.read() as connection:
+            seqs = [results.result_seq(connection, key) for key in result_ids]
+        detect_regressions(self.store)
+        now = datetime.now(UTC)
+        self.ingest((Retraction(result=key, reason=reason, retracted_at=now) for key in result_ids), [])
+        with self.store.read() as connection:
+            return results.load(connection, seqs, StoredResult)
+
+    def findings(self, limit: int | None = None, **filters: Any) -> Iterator[Listed]:
+        self.analyse()
+        return self._items(findings.list_findings, findings.FindingFilters(**filters), limit=limit)
+
+    def finding(self, finding: str) -> Explained:
+        with self.store.read() as connection:
+            return explain_finding(connection, findings.get_finding(connection, finding))
+
+    def triage(self, finding: str, state: State, note: str | None = None) -> Explained:
+        with self.store.write() as connection:
+            found = findings.get_finding(connection, finding)
+            rules.record(found, Event(at=datetime.now(UTC), state=state, by="user", note=note or None))
+            findings.save(connection, found)
+        return self.finding(found.id)
+
+    def confirmations(self, project: str, device: str, hold_s: float) -> list[Request]:
+        self.announcer.hold(project, device, hold_s)
+        self.announcer.announce()
+        with self.store.read() as connection:
+            return [request_for(finding) for finding in findings.unconfirmed(connection, project, device)]
+
+    def conclude(self, outcome: Outcome) -> Finding:
+        """Stores a confirmation's outcome. Doing so twice changes nothing."""
+        with self.store.write() as connection:
+            finding = findings.get_finding(connection, outcome.finding or "")
+            if finding.outcome == outcome or (outcome.verdict == "undecided" and rules.is_proven(finding)):
+                return finding
+            shapes = shapes_of(connection, AnalysisScope.of(finding), finding.variants)
+            for each in [*apply_outcome(finding, outcome, shapes, datetime.now(UTC)), finding]:
+                findings.save(connection, each)
+        return finding
+
+    def report(self, project: str, head: str, base: Sequence[str]) -> Report:
+        with self.store.read() as connection:
+            return judged(project, base[0], head, report.compare(connection, project, head, base), Policy())

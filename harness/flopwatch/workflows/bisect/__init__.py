@@ -1,0 +1,1 @@
+"""Measures a suspected regression again, and bisects it to a commit. It needs no database."""

@@ -1,0 +1,26 @@
+"""Retracts results, named by their own ids or by their runs'."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from flopwatch.core.errors import FlopwatchError
+from flopwatch.schemas import StoredResult
+
+if TYPE_CHECKING:
+    from flopwatch.workflows.destination import Service
+
+
+def retract(service: "Service", ids: Sequence[str], reason: str) -> tuple[list[str], int]:
+    """The ids that it retracted, and how many were retracted already. If an id is unknown, none is."""
+    found: dict[str, StoredResult] = {}
+    for key in ids:
+        try:
+            results = list(service.run_results(key))
+        except FlopwatchError as error:
+            if error.code != "not_found":
+                raise
+            results = [service.result(key).result]
+        found |= {result.id: result for result in results}
+    standing = [key for key, result in found.items() if not result.retraction]
+    service.retract(standing, reason)
+    return standing, len(found) - len(standing)

@@ -1,0 +1,106 @@
+"""Where a sweep starts: `flopwatch run`, and a runner's job. It makes a run for each commit and card."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from flopwatch.build import build_all
+from flopwatch.core.console import warn
+from flopwatch.core.errors import InputError
+from flopwatch.core.project import Project
+from flopwatch.core.records import Profile
+from flopwatch.core.result_view import ResultView, view_result
+from flopwatch.measure.executor import Executor
+from flopwatch.measure.multi_gpu import on_each, share_out
+from flopwatch.measure.plan import Case, Wanted, choose_shapes
+from flopwatch.measure.protocol import Protocol
+from flopwatch.measure.recorder import Recorder
+from flopwatch.measure.sweep import sweep
+from flopwatch.variants.discovery import Catalogue, discover
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.recording import device_run, recording
+from flopwatch.workflows.selection import report_problems
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    protocol: Protocol
+    only: Sequence[str] | None = None
+    shapes: Sequence[str] = ()
+    counters: str | None = None
+    note: str | None = None
+    destinations: Sequence[Destination] = ()
+
+
+@dataclass
+class SweepResults:
+    results: list[ResultView] = field(default_factory=list)
+    profiles: list[Profile] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    run_files: list[Path] = field(default_factory=list)
+
+
+def sweep_project(
+    executors: Sequence[Executor], project: Project, catalogue: Catalogue, options: SweepOptions
+) -> SweepResults:
+    """Sweeps one tree, spread over the executors' cards."""
+    backend, made = executors[0].backend, SweepResults(problems=list(catalogue.problems))
+    wanted = choose_shapes(
+        catalogue.select(backend.name, options.only), options.shapes, project.settings.shapes
+    )
+    report_problems(catalogue)
+    shares = share_out(wanted, [executor.device.name for executor in executors])
+    busy = [(executor, share) for executor, share in zip(executors, shares, strict=True) if share]
+    if len(busy) > 1:
+        # Once, here: else each card would compile the same kernels at the same time.
+        cases = [Case.of(*each, backend, executor.device) for executor, share in busy for each in share]
+        build_all((case.recipe for case in cases if not case.refusal), backend)
+    declared = [variant.name for variant in catalogue.select(backend.name)]
+    recorders, tasks = [], []
+    with ExitStack() as stack:
+        for executor, share in busy:
+            run = device_run(
+                project, "sweep", executor, options.protocol, declared=declared, note=options.note
+            )
+            recorders.append(stack.enter_context(recording(run, options.destinations, len(share))))
+            tasks.append(partial(_measure, executor, share, recorders[-1], options, made.profiles))
+        on_each(tasks)
+    made.run_files = [each.path for each in recorders]
+    made.results = [view_result(each.run, result) for each in recorders for result in each.results]
+    return made
+
+
+def sweep_commits(
+    executors: Sequence[Executor], project: Project, shas: Sequence[str], options: SweepOptions
+) -> SweepResults:
+    """A commit from before any variant existed is skipped, unless all are."""
+    total = SweepResults()
+    for sha in shas:
+        with project.at(sha) as then:
+            try:
+                made = sweep_project(executors, then, discover(then.kernels, then.tree), options)
+            except InputError as error:
+                if error.code not in ("no_variants", "bad_manifest") or (
+                    sha == shas[-1] and not total.results
+                ):
+                    raise
+                warn(f"{sha} is passed over: {error.message}")
+                continue
+        for name, items in vars(made).items():
+            getattr(total, name).extend(items)
+    return total
+
+
+def _measure(
+    executor: Executor, wanted: Wanted, recorder: Recorder, options: SweepOptions, profiles: list[Profile]
+) -> None:
+    if options.counters is None:
+        sweep(executor, wanted, options.protocol, recorder)
+        return
+    from flopwatch.counters.collect import Collector
+
+    collector = Collector(executor, options.protocol, options.counters, warn)
+    sweep(executor, wanted, options.protocol, recorder, collector.add)
+    profiles += collector.collect(recorder.write)

@@ -1,3 +1,0 @@
-from tests.findings.conftest import webhook
-
-__all__ = ["webhook"]
