@@ -17,10 +17,10 @@ test:
 	@$(PYTHON) scripts/install.py $(VENV) dev
 	scripts/install-test-tools $(VENV)
 	$(MAKE) --no-print-directory lint
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/python -m mypy
 	$(BIN)/lint-imports

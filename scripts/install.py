@@ -1,42 +1,67 @@
-"""Makes a virtual environment with flopwatch, and the PyTorch that suits this machine.
+#!/usr/bin/env python3
+"""Installs flopwatch in a virtual environment, with the PyTorch that suits this machine.
 
-    python3 scripts/install.py VENV EXTRA
-
-A ROCm or CUDA PyTorch that the calling Python already has is kept. Only a machine with an NVIDIA GPU is
-ever given a CUDA build.
+The PyTorch of the Python that runs this is shared, and pip may not replace it. Where there is none, one is
+installed: only a machine with an NVIDIA GPU is ever given a CUDA build.
 """
 
+# An old Python must get as far as the message that names a newer one.
+from __future__ import annotations
+
+import argparse
 import hashlib
+import importlib.util
 import json
-import platform
+import os
 import re
+import site
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+IMAGE = "rocm/pytorch:rocm7.2.1_ubuntu24.04_py3.12_pytorch_release_2.9.1"
+OLDEST_PYTHON = (3, 11)
 CPU_TORCH = "2.13.0"
+EXTRAS_WITH_TORCH = {"runner", "all", "dev"}
 WHEELS = "https://download.pytorch.org/whl"
 PROBE = """
-import json, pathlib, torch
-build = "rocm" if torch.version.hip else "cuda" if torch.version.cuda else "cpu"
-print(json.dumps([build, str(pathlib.Path(torch.__file__).parents[1])]))
+import importlib.metadata, importlib.util, json, pathlib
+found = None
+if importlib.util.find_spec("torch"):
+    import torch
+    found = {
+        "build": "rocm" if torch.version.hip else "cuda" if torch.version.cuda else "cpu",
+        "version": importlib.metadata.version("torch"),
+        "folder": str(pathlib.Path(torch.__file__).parents[1]),
+    }
+print(json.dumps(found))
 """
 
 
 def hardware(root: Path = Path("/")) -> str:
-    nodes = (root / "sys/class/kfd/kfd/topology/nodes").glob("*/gpu_id")
-    if (root / "dev/kfd").exists() and any(node.read_text().strip() != "0" for node in nodes):
-        return "rocm"
+    for node in (root / "sys/class/kfd/kfd/topology/nodes").glob("*/gpu_id"):
+        # A container may not read the nodes of GPUs that it was not given.
+        with suppress(OSError):
+            if (root / "dev/kfd").exists() and node.read_text().strip() != "0":
+                return "rocm"
     if any((root / "dev").glob("nvidia[0-9]*")) or (root / "usr/lib/wsl/lib/libcuda.so").exists():
         return "cuda"
     return "cpu"
 
 
-def torch_of(python: str | Path) -> tuple[str, str] | None:
-    """Which build that Python has, and the folder that holds it."""
-    done = subprocess.run([python, "-c", PROBE], capture_output=True, text=True, check=False)
-    return tuple(json.loads(done.stdout.splitlines()[-1])) if done.returncode == 0 else None
+def last_lines(text: str) -> str:
+    return "\n".join(text.strip().splitlines()[-8:])
+
+
+def torch_of(python: str | Path) -> dict[str, str] | None:
+    """The build, version and folder of that Python's PyTorch."""
+    # From /, where no folder of the user's can pass for the package.
+    done = subprocess.run([python, "-c", PROBE], cwd="/", capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{last_lines(done.stderr)}\nerror: the PyTorch of {python} is broken: mend it or remove it")
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def torch_attempts(kind: str, root: Path = Path("/")) -> list[list[str]]:
@@ -44,7 +69,7 @@ def torch_attempts(kind: str, root: Path = Path("/")) -> list[list[str]]:
     if kind == "cuda":
         return [["torch"]]
     if kind == "rocm":
-        path = root / "opt/rocm/.info/version"
+        path = root / os.environ.get("ROCM_PATH", "opt/rocm") / ".info/version"
         version = re.match(r"\d+\.\d+", path.read_text()) if path.is_file() else None
         return [["torch", "--isolated", "--index-url", f"{WHEELS}/rocm{version[0]}"]] if version else []
     wanted = f"torch=={CPU_TORCH}+cpu"
@@ -52,49 +77,98 @@ def torch_attempts(kind: str, root: Path = Path("/")) -> list[list[str]]:
 
 
 def pip(python: Path, *arguments: str) -> str | None:
-    """None if it worked, else what pip said."""
+    """Installs into that Python's environment. None if it worked, else what pip said."""
+    own = python.with_name("pip").exists()
+    command = [python, "-m", "pip"] if own else [sys.executable, "-m", "pip", "--python", python]
     done = subprocess.run(
-        [python, "-m", "pip", "install", "-q", *arguments], capture_output=True, text=True, check=False
+        [*command, "install", "-q", *arguments], capture_output=True, text=True, check=False
     )
-    return None if done.returncode == 0 else "\n".join(done.stderr.strip().splitlines()[-8:])
+    return None if done.returncode == 0 else last_lines(done.stderr)
 
 
-def provide_torch(python: Path) -> None:
-    if torch_of(python):
-        return
-    present = torch_of(sys.executable)
-    kind = hardware()
-    if present and (present[0] != "cpu" or kind == "cpu"):
-        print(f"keeping the {present[0]} build of PyTorch in {present[1]}", flush=True)
-        packages = subprocess.check_output(
-            [python, "-c", "import site; print(site.getsitepackages()[0])"], text=True
+def share_packages(python: Path, torch_folder: str) -> None:
+    """Puts this Python's packages after the environment's own.
+
+    `--system-site-packages` would skip those of a virtual environment, such as the images' /opt/venv.
+    """
+    user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+    folders = dict.fromkeys([torch_folder, *user, *site.getsitepackages()])
+    packages = python.parents[1] / f"lib/python3.{sys.version_info[1]}/site-packages"
+    if not packages.is_dir():
+        sys.exit(f"error: {python.parents[1]} was made by another version of Python: remove it")
+    if (packages / "setuptools").is_dir():
+        # Python 3.11's venv brings an old one, which would hide the one that PyTorch needs.
+        subprocess.run(
+            [python, "-m", "pip", "uninstall", "-qy", "setuptools"], capture_output=True, check=False
         )
-        (Path(packages.strip()) / "outer-torch.pth").write_text(present[1] + "\n")
-        return
+    lines = [f"import site; site.addsitedir({folder!a})\n" for folder in folders]
+    (packages / "outer-torch.pth").write_text("".join(lines))
+
+
+def provide_torch(python: Path) -> dict[str, str]:
+    if own := torch_of(python):
+        return own
+    outer, kind = torch_of(sys.executable), hardware()
+    if outer and (outer["build"] != "cpu" or kind == "cpu"):
+        print(f"keeping the {outer['build']} build of PyTorch in {outer['folder']}", flush=True)
+        share_packages(python, outer["folder"])
+        return outer
     print(f"installing the {kind} build of PyTorch", flush=True)
-    said = "ROCm's version is not in /opt/rocm/.info/version"
+    said = "ROCm's version is not in .info/version under ROCM_PATH or /opt/rocm"
     for arguments in torch_attempts(kind):
-        said = pip(python, *arguments)
-        if said is None:
-            return
+        if (said := pip(python, *arguments)) is None:
+            return torch_of(python)
     sys.exit(f"{said}\nerror: cannot install a {kind} build of PyTorch: install one as pytorch.org shows")
 
 
-def main(venv: Path, extra: str) -> None:
-    if sys.version_info < (3, 11) or platform.system() != "Linux":
-        sys.exit("error: flopwatch needs Linux and Python 3.11 or later: try make PYTHON=python3.12")
-    python, stamp = venv / "bin/python", venv / f"installed-{extra}"
-    state = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    if stamp.is_file() and stamp.read_text() == state:
+def install(venv: Path, extras: str, source: str | None) -> None:
+    python, program = venv / "bin/python", venv / "bin/flopwatch"
+    upgrading = program.exists()
+    if not python.exists():
+        # Debian and Ubuntu leave ensurepip out unless python3-venv is installed.
+        bare = [] if importlib.util.find_spec("ensurepip") else ["--without-pip"]
+        if subprocess.call([sys.executable, "-m", "venv", *bare, venv]):
+            sys.exit(f"error: cannot make a virtual environment in {venv}")
+    if source is None:
+        wanted = ["--editable", f"{ROOT}[{extras}]"]
+    else:
+        url = source if "://" in source else Path(source).resolve().as_uri()
+        wanted = [f"flopwatch[{extras}] @ {url}"]
+    if EXTRAS_WITH_TORCH & set(re.findall(r"\w+", extras)):
+        (venv / "constraints.txt").write_text(f"torch=={provide_torch(python)['version']}\n")
+        wanted += ["--constraint", str(venv / "constraints.txt")]
+    print(f"installing flopwatch[{extras}] into {venv}", flush=True)
+    said = pip(python, *wanted)
+    if source and said is None and (upgrading or not program.exists()):
+        # pip takes any commit of this version, here or among the shared packages, for the one that is wanted.
+        said = pip(python, *wanted, "--force-reinstall", "--no-deps")
+    if said is not None:
+        sys.exit(f"{said}\nerror: pip could not install flopwatch. If PyTorch is too old, use {IMAGE}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("venv", type=Path, help="the folder of the virtual environment")
+    parser.add_argument("extras", help="such as runner or server,dashboard; '' for none")
+    parser.add_argument("source", nargs="?", help="a folder or a pip URL. Default: this checkout, editable")
+    given = parser.parse_args()
+    if sys.version_info < OLDEST_PYTHON or sys.platform != "linux":
+        sys.exit(
+            "error: flopwatch needs Linux and Python 3.11 or later, and this is Python "
+            f"{sys.version_info[0]}.{sys.version_info[1]}: run a newer one, or use the image {IMAGE}"
+        )
+    venv = given.venv.absolute()
+    if given.source:
+        install(venv, given.extras, given.source)
         return
-    if not (venv / "bin/pip").exists() and subprocess.call([sys.executable, "-m", "venv", venv]) != 0:
-        sys.exit("error: cannot make a virtual environment: install venv (apt install python3-venv)")
-    provide_torch(python)
-    print(f"installing flopwatch[{extra}] into {venv}", flush=True)
-    if said := pip(python, "-e", f"{ROOT}[{extra}]"):
-        sys.exit(f"{said}\nerror: pip could not install flopwatch")
-    stamp.write_text(state)
+    if not (ROOT / "pyproject.toml").is_file():
+        parser.error("name the source, since this is no checkout of flopwatch")
+    stamp = venv / f"installed-{given.extras}"
+    state = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if not stamp.is_file() or stamp.read_text() != state:
+        install(venv, given.extras, None)
+        stamp.write_text(state)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main()
