@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from flopwatch.analysis.estimate import _t_975, estimate, judge
+from flopwatch.analysis.estimate import estimate, judge
 
 
 def test_the_level_is_a_trimmed_mean_that_outliers_do_not_move():
@@ -13,11 +13,6 @@ def test_the_level_is_a_trimmed_mean_that_outliers_do_not_move():
 
 def test_constant_samples_have_no_spread():
     assert tuple(vars(estimate([2.0] * 5)).values()) == pytest.approx((2, 2, 2))
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 3, 5, 10, 100])
-def test_the_t_quantile_is_scipys(degrees):
-    assert _t_975(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=0.01)
 
 
 @pytest.mark.parametrize(("count", "correlation"), [(3, 0.0), (30, 0.0), (200, 0.0), (200, 0.6)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import stdtrit
 
 _TRIM = 0.2
 _MOST_CORRELATION = 0.9
@@ -27,18 +28,6 @@ class Estimate:
         return math.log(self.high / self.low) / 2
 
 
-def _t_975(degrees: float) -> float:
-    """Student's t quantile by its Cornish-Fisher series, within 1% from 3 degrees up.
-
-    SciPy has it exactly, but importing SciPy would add a tenth to the time of a small run.
-    """
-    if degrees < 3:
-        return 12.706 if degrees < 2 else 4.303
-    return (
-        1.959964 + 2.372272 / degrees + 2.822499 / degrees**2 + 2.555850 / degrees**3 + 1.589534 / degrees**4
-    )
-
-
 def estimate(samples: Sequence[float]) -> Estimate:
     """The 20% trimmed mean of the logarithms, with Yuen's standard error. Needs two samples or more.
 
@@ -55,7 +44,7 @@ def estimate(samples: Sequence[float]) -> Estimate:
     if squares > 0:
         correlation = min(max(float(deviations[1:] @ deviations[:-1]) / squares, 0.0), _MOST_CORRELATION)
         error *= math.sqrt((1 + correlation) / (1 - correlation))
-    level, reach = float(kept.mean()), _t_975(len(kept) - 1) * error
+    level, reach = float(kept.mean()), float(stdtrit(len(kept) - 1, 0.975)) * error
     return Estimate(math.exp(level), math.exp(level - reach), math.exp(level + reach))
 
 

@@ -1,6 +1,5 @@
 """Reads the TOML files that users write, and words their mistakes."""
 
-import codecs
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,20 +8,19 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.text import encoding_of
 
 M = TypeVar("M", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Takes UTF-8 with or without a byte-order mark, and UTF-16 with one, as Windows editors save."""
     try:
         data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(data.decode(encoding_of(data)))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8: save the file as UTF-8") from error
+        raise InputError(f"{path}: byte {error.start} is not text: save the file as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f'{path}: not valid TOML: {error}. Write key = "text", with straight quotes'

@@ -1,1 +1,1 @@
-"""Every fact about a GPU model or architecture. A new GPU is added in `devices.py`."""
+"""Every fact about a GPU: models are added in `devices.py`, and architectures in `architectures.py`."""

@@ -1,11 +1,10 @@
-"""Published figures of the GPUs that flopwatch knows by name."""
+"""The table of GPU models, with their published peaks. A new model is one more row of `SPECS`."""
 
 import re
 from dataclasses import dataclass
 
 from flopwatch.core.records import Device
-
-MIB = 1 << 20
+from flopwatch.hardware.architectures import ARCHITECTURES, MIB
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,10 @@ class DeviceSpec:
     last_level_cache_bytes: int
     pci_ids: tuple[int, ...]
 
+    def chiplets(self, units: int | None = None) -> int:
+        """Of the card, or of a partition of it with `units` CUs."""
+        return max(1, round(ARCHITECTURES[self.arch].chiplets * (units or self.units) / self.units))
+
     def device(self, units: int | None = None) -> Device:
         """The card, or a partition of it with `units` CUs, which is a device of its own."""
         units = units or self.units
@@ -35,15 +38,11 @@ class DeviceSpec:
         )
 
 
-_FLOP_PER_CU_CLOCK = {
-    "gfx942": {"fp32": 256, "fp16": 2048, "bf16": 2048, "fp8": 4096},
-    "gfx950": {"fp32": 256, "fp16": 4096, "bf16": 4096, "fp8": 8192, "fp6": 16384, "fp4": 16384},
-}
 _HOPPER_SXM = {"fp32": 66.9, "fp16": 989.4, "bf16": 989.4, "fp8": 1978.9}
 
 
 def _instinct(name: str, arch: str, units: int, mhz: int, tbps: float, *pci_ids: int) -> DeviceSpec:
-    peaks = {dtype: units * mhz * rate / 1e6 for dtype, rate in _FLOP_PER_CU_CLOCK[arch].items()}
+    peaks = {dtype: units * mhz * rate / 1e6 for dtype, rate in ARCHITECTURES[arch].flops_per_clock.items()}
     return DeviceSpec(name, "rocm", arch, units, mhz, peaks, tbps * 1e12, 256 * MIB, pci_ids)
 
 
@@ -58,6 +57,11 @@ SPECS = {
         DeviceSpec("H200", "cuda", "sm_90", 132, 1980, _HOPPER_SXM, 4.8e12, 60 * MIB, (0x2335,)),
     )
 }
+
+
+def default_archs(backend: str) -> list[str]:
+    """The architectures of the backend's models, which are built for when no GPU names one."""
+    return list(dict.fromkeys(spec.arch for spec in SPECS.values() if spec.backend == backend))
 
 
 def find_spec(name: str) -> DeviceSpec | None:

@@ -2,35 +2,9 @@
 
 from dataclasses import dataclass
 
-KIB = 1024
+from flopwatch.hardware.architectures import ARCHITECTURES
+
 SIMDS = 4
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Of one CU or SM. `registers` is what one lane of a SIMD shares among its waves."""
-
-    wave_size: int
-    waves: int
-    registers: int
-    workgroups: int
-    lds_bytes: int
-    lds_granule: int
-    lds_reserved: int = 0
-    # More scalar registers than this cost one wave.
-    sgprs: int | None = None
-
-
-LIMITS = {
-    "gfx90a": Limits(64, 8, 512, 32, 64 * KIB, 512, sgprs=100),
-    "gfx942": Limits(64, 8, 512, 32, 64 * KIB, 512, sgprs=100),
-    "gfx950": Limits(64, 8, 512, 32, 160 * KIB, 1280, sgprs=100),
-    "sm_80": Limits(32, 16, 512, 32, 164 * KIB, 128, KIB),
-    "sm_86": Limits(32, 12, 512, 16, 100 * KIB, 128, KIB),
-    "sm_89": Limits(32, 12, 512, 24, 100 * KIB, 128, KIB),
-    "sm_90": Limits(32, 16, 512, 32, 228 * KIB, 128, KIB),
-    "sm_100": Limits(32, 16, 512, 32, 228 * KIB, 128, KIB),
-}
 
 
 @dataclass(frozen=True)
@@ -64,12 +38,15 @@ def occupancy(
     threads: int | None = None,
 ) -> Occupancy | None:
     """None for an unknown arch. LDS counts only if both it and `threads`, a workgroup's size, are known."""
-    limits = LIMITS.get(arch)
+    limits = ARCHITECTURES.get(arch)
     if limits is None:
         return None
-    waves = {"hardware": limits.waves, "vgprs": limits.registers // allocated_registers(vgprs, agprs)}
+    waves = {
+        "hardware": limits.waves_per_simd,
+        "vgprs": limits.registers // allocated_registers(vgprs, agprs),
+    }
     if sgprs and limits.sgprs and sgprs > limits.sgprs:
-        waves["sgprs"] = limits.waves - 1
+        waves["sgprs"] = limits.waves_per_simd - 1
     workgroups = None
     if threads:
         size = _ceil_div(threads, limits.wave_size)

@@ -1,6 +1,5 @@
 """What an importer reads from, and what it finds."""
 
-import codecs
 import gzip
 import io
 import math
@@ -15,8 +14,7 @@ from typing import IO, Literal
 from flopwatch.core import runfile
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Commit, Shape, Status
-
-_SAMPLE_BYTES = 1 << 20
+from flopwatch.core.text import SAMPLE_BYTES, encoding_of
 
 
 @dataclass(frozen=True)
@@ -95,23 +93,6 @@ def positive(value: object, name: str) -> float:
     return number
 
 
-def _encoding(sample: bytes) -> str:
-    if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError("it is a workbook or an archive: save the sheet as CSV")
-    if sample.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for start, name in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if sample[start::2].count(0) > len(sample) // 3:
-            return name
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(sample)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
-
-
 @dataclass(frozen=True)
 class Source:
     path: Path
@@ -124,9 +105,11 @@ class Source:
         try:
             with runfile.open_bytes(self.path) as file:
                 # `read1` gives what there is of a cut-off gzip file, where `read` fails.
-                encoding = _encoding(file.read1(_SAMPLE_BYTES))
+                sample = file.read1(SAMPLE_BYTES)
+                if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                    raise InputError("it is a workbook or an archive: save the sheet as CSV")
                 file.seek(0)
-                yield io.TextIOWrapper(file, encoding, errors="replace")
+                yield io.TextIOWrapper(file, encoding_of(sample), errors="replace")
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError("its gzip data is cut off or damaged") from error
 

@@ -1,12 +1,10 @@
-"""What the formulas must know of the GPU that counters came from."""
+"""The GPU that counters came from, as far as the profiler's file or the user names it."""
 
 from dataclasses import dataclass, field
 
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.records import Device
 from flopwatch.hardware.devices import SPECS, DeviceSpec, find_spec
-
-_XCDS = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Hardware:
 def of_spec(spec: DeviceSpec, units: int | None = None, chiplets: int | None = None) -> Hardware:
     device = spec.device(units)
     if spec.backend == "rocm":
-        chiplets = chiplets or max(1, round(_XCDS * (units or spec.units) / spec.units))
+        chiplets = chiplets or spec.chiplets(units)
     return Hardware(
         spec.arch,
         device.name,

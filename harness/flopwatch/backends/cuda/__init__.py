@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flopwatch.backends.base import Backend, Check, Compiler
+from flopwatch.hardware.devices import default_archs
 
 if TYPE_CHECKING:
     from flopwatch.backends.runtime import Runtime
@@ -26,7 +27,7 @@ class CudaBackend(Backend):
         return re.fullmatch(r"sm_\d{2,3}", arch) is not None
 
     def default_archs(self) -> list[str]:
-        return ["sm_90"]
+        return default_archs(self.name)
 
     def compiler(self) -> Compiler:
         from flopwatch.backends.cuda.compiler import Nvcc

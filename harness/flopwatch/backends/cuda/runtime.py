@@ -15,6 +15,7 @@ from flopwatch.backends.programs import loaded_libraries
 from flopwatch.backends.runtime import Reading
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
+from flopwatch.hardware.architectures import accumulator_bits
 from flopwatch.hardware.devices import find_spec
 from flopwatch.ops.base import Library, Problem, Solutions
 
@@ -74,7 +75,7 @@ class CudaRuntime(GpuRuntime):
         return torch.float8_e4m3fn if name == "fp8" and self._capability >= (8, 9) else super().dtype(name)
 
     def accumulator_bits(self, dtype: str) -> int:
-        return 13 if dtype == "fp8" and self._capability in ((8, 9), (9, 0)) else 23
+        return accumulator_bits(self.device.arch, dtype)
 
     def gemm(self, problem: Problem) -> Library:
         return Library("cuBLASLt", self.torch_gemm(problem), _cublaslt_version())

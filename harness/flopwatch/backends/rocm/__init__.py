@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from flopwatch.backends.base import Backend, Check, Compiler
 from flopwatch.backends.rocm import topology
+from flopwatch.hardware.architectures import ARCHITECTURES
+from flopwatch.hardware.devices import default_archs
 
 if TYPE_CHECKING:
     from flopwatch.backends.runtime import Runtime
@@ -24,10 +26,10 @@ class RocmBackend(Backend):
         return bool(topology.gpus()) and not topology.hidden_by()
 
     def knows_arch(self, arch: str) -> bool:
-        return arch in ("gfx90a", *self.default_archs())
+        return arch in ARCHITECTURES and ARCHITECTURES[arch].backend == self.name
 
     def default_archs(self) -> list[str]:
-        return ["gfx942", "gfx950"]
+        return default_archs(self.name)
 
     def compiler(self) -> Compiler:
         from flopwatch.backends.rocm.compiler import Hipcc

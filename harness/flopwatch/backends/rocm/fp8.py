@@ -1,12 +1,14 @@
-"""The two e4m3 formats. Reading one as the other makes each operand wrong by a factor of 2."""
+"""An AMD architecture's fp8 type in PyTorch."""
 
 import torch
 
+from flopwatch.hardware.architectures import ARCHITECTURES
 from flopwatch.ops.base import Unsupported
 
 
 def fp8_dtype(arch: str) -> torch.dtype:
-    formats = {"gfx942": torch.float8_e4m3fnuz, "gfx950": torch.float8_e4m3fn}
-    if arch not in formats:
+    name = ARCHITECTURES[arch].fp8_format if arch in ARCHITECTURES else None
+    if name is None:
         raise Unsupported(f"{arch} has no fp8 arithmetic that flopwatch knows")
-    return formats[arch]
+    dtype: torch.dtype = getattr(torch, name)
+    return dtype

@@ -23,6 +23,7 @@ from flopwatch.backends.rocm.telemetry import AmdSmi
 from flopwatch.backends.runtime import Reading
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
+from flopwatch.hardware.architectures import accumulator_bits
 from flopwatch.hardware.devices import SPECS, DeviceSpec, find_spec
 from flopwatch.ops.base import Library, Problem, Solutions, Unsupported
 from flopwatch.ops.gemm import Gemm
@@ -119,9 +120,7 @@ class RocmRuntime(GpuRuntime):
         return fp8_dtype(self._arch) if name == "fp8" else super().dtype(name)
 
     def accumulator_bits(self, dtype: str) -> int:
-        # gfx950 cuts fp8 products to 13 bits below the largest of one instruction, but sums the instructions
-        # in fp32. At every K that loses no more than an accumulator of 16 bits.
-        return 16 if (dtype, self._arch) == ("fp8", "gfx950") else super().accumulator_bits(dtype)
+        return accumulator_bits(self._arch, dtype)
 
     def adapt(self, entry: Callable[..., Any], module: Path) -> Callable[..., Any]:
         runtimes = loaded_libraries("libamdhip64")

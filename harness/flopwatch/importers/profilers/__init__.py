@@ -1,6 +1,5 @@
 """Reads any profiler's file as a stream of dispatches. The format is told by content, not by name."""
 
-import codecs
 import gzip
 import io
 import zlib
@@ -11,6 +10,7 @@ from pathlib import Path
 from flopwatch.analysis.counters.dispatch import Dispatch, Source
 from flopwatch.core.errors import InputError
 from flopwatch.core.runfile import open_bytes
+from flopwatch.core.text import encoding_of
 from flopwatch.importers.profilers import amd_csv, ncu_csv, rocpd, rocprof_json
 from flopwatch.importers.profilers.console import read_console
 from flopwatch.importers.profilers.table import BadFile, Table, lines_of
@@ -43,8 +43,7 @@ def _read(path: Path, source: Source) -> Iterator[Dispatch]:
             return
         if start.startswith(b"NVR\0"):
             raise BadFile("it is Nsight Compute's own report: export it with ncu -i FILE --csv --page raw")
-        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        with io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "replace", newline="") as text:
+        with io.TextIOWrapper(file, encoding_of(start), "replace", newline="") as text:
             if rocprof_json.recognises(start):
                 yield from rocprof_json.read(text, source)
             else:
