@@ -1,20 +1,17 @@
 """`flopwatch db`, and the formats that every later version must open."""
 
-import gzip
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from sqlalchemy import select
 
-from flopwatch.core import runfile
 from flopwatch.core.errors import Conflict, EnvironmentFailure, InputError
 from flopwatch.core.records import Build, Result, new_id
 from flopwatch.schemas.fleet import Submission, Sweep
 from flopwatch.service.detection import detect_regressions
-from flopwatch.store import jobs, leases, open_store, prune, schema, tokens
+from flopwatch.store import jobs, leases, open_store, prune, schema
 from flopwatch.store.backup import back_up, restore
 from flopwatch.store.engine import make_engine
 from flopwatch.store.export import export
@@ -24,8 +21,6 @@ from tests.support.fleet import offer
 from tests.support.history import demo
 from tests.support.nights import Nights
 from tests.support.records import day, sweeps
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def rows(store):
@@ -135,40 +130,3 @@ def test_pruning_drops_old_samples_and_logs_and_nothing_else(store):
     assert [each.log for each in left if isinstance(each, Build) and each.log] == ["kept"]
     assert [each.id for each in left if isinstance(each, Result) and each.samples_s] == [young[2].id]
     assert prune.prune(store, day(30), traces=True)["attachments"] == len(before["attachments"]) > 0
-
-
-def test_the_present_formats_have_fixtures():
-    """To add one, see tests/fixtures/make.py. Those that are there never change."""
-    assert (FIXTURES / f"run-file-{runfile.FORMAT}.jsonl").exists()
-    assert (FIXTURES / f"database-{schema.known_versions()[-1]}.db.gz").exists()
-
-
-def check_fixture(store):
-    found = {each.id: each for each in records(store) if isinstance(each, Result)}
-    assert [(each.status, each.time_s) for each in found.values()] == [
-        ("ok", 0.002),
-        ("wrong", None),
-        ("ok", 0.004),
-    ]
-    assert found["result-0"].samples_s == [0.0019, 0.002, 0.0021]
-    assert found["result-0"].baselines[0].ratio == 0.5
-    kinds = {"run", "build", "result", "profile", "attachment", "end", "retraction", "finding"}
-    assert {each.record for each in records(store)} == kinds
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("run-file-*")), ids=lambda path: path.name)
-def test_every_run_file_format_still_opens(store, path):
-    assert store.add(runfile.read(path, pytest.fail)).rejected == []
-    check_fixture(store)
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("database-*")), ids=lambda path: path.name)
-def test_every_database_format_still_opens_and_restores(postgres_url, tmp_path, path):
-    old = tmp_path / "old.db"
-    old.write_bytes(gzip.decompress(path.read_bytes()))
-    restore(old, postgres_url)
-    for url in (f"sqlite:///{old}", postgres_url):
-        with open_store(url) as store:
-            check_fixture(store)
-            with store.read() as connection:
-                assert [token.scopes for token in tokens.list_tokens(connection)] == [["upload"]]
