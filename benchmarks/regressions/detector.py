@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from flopwatch.analysis.steps import LEAST_ODDS, detect
+from flopwatch.analysis.regressions.change_points import LEAST_ODDS, detect
 
 _THRESHOLDS = (1, 2, 3, 4, 6, 10)
 _MOST_FALSE = 0.5

@@ -12,9 +12,9 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from flopwatch.analysis import findings as ledger
-from flopwatch.analysis.changes import History
-from flopwatch.analysis.points import Point, Scope
+from flopwatch.analysis.regressions import findings as ledger
+from flopwatch.analysis.regressions.points import Point, Scope
+from flopwatch.analysis.regressions.series_changes import History
 
 _SCOPE = Scope("replay", "cpu", "device", "protocol", "measured")
 _START = datetime(2025, 1, 1, tzinfo=UTC)

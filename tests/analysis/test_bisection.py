@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.analysis.bisection import bears_out, bisect
 from flopwatch.analysis.estimate import Estimate
-from flopwatch.analysis.findings import discoveries
+from flopwatch.analysis.regressions.bisection import bisect, confirms
+from flopwatch.analysis.regressions.findings import discoveries
 
 
 @given(st.data(), st.integers(2, 60))
@@ -36,7 +36,7 @@ def test_the_culprit_is_always_a_candidate_and_only_skipped_commits_stand_beside
     ],
 )
 def test_a_suspicion_is_borne_out_by_a_change_of_its_sign_and_about_its_size(timed, suspected, verdict):
-    assert bears_out(Estimate(*timed), suspected, 0.001) is verdict
+    assert confirms(Estimate(*timed), suspected, 0.001) is verdict
 
 
 @pytest.mark.parametrize(

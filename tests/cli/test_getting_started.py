@@ -1,3 +1,9 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.support.variants import write_variant
@@ -41,3 +47,23 @@ def test_doctor_covers_every_backend(cli):
 def test_a_terminal_that_knows_only_ascii_gets_escapes(cli, tmp_path):
     write_variant(tmp_path, "good", description="naïve")
     assert "na\\xefve" in cli("list", env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+def test_the_tutorial_finds_its_regression_and_sees_it_fixed(cli, tmp_path):
+    """The planted slowdown is thirtyfold, so it shows on a busy machine."""
+    page = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    who = {
+        f"GIT_{role}_{part}": "a@example.org"
+        for role in ("AUTHOR", "COMMITTER")
+        for part in ("NAME", "EMAIL")
+    }
+    env = os.environ | who | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "1 of 1 results fail the gate" in done.stdout
+    cli.folder = tmp_path / "my-kernels"
+    findings = cli.json("findings", "list", "--all", "--kind", "slower")["findings"]
+    finding = cli.json("findings", "show", findings[0]["id"])["finding"]
+    assert [commit["subject"] for commit in finding["commits"]] == ["Rework the main loop"]
+    assert [event["state"] for event in finding["events"]] == ["open", "confirmed", "fixed"]

@@ -83,7 +83,7 @@ def test_a_disturbed_timing_counts_only_where_most_are(nights, calm_nights, expe
 
 
 def test_one_cause_is_one_finding_across_batches(nights, monkeypatch):
-    monkeypatch.setattr("flopwatch.store.unreviewed._MOST_POINTS", 5)
+    monkeypatch.setattr("flopwatch.store.unanalysed._MOST_POINTS", 5)
     nights.sweep({"a": 500, "b": 400, "c": 300}, times=4)
     nights.sweep({"a": 450, "b": 360, "c": 270})
     assert sorted(nights.only().variants) == ["a", "b", "c"]

@@ -14,10 +14,10 @@ from tests.support.records import sha, sweeps
 
 def contents(records):
     """An export tells the commits once, so a run is compared without them."""
-    on_trial = {"commits", "forge_url"}
+    derived = {"commits", "forge_url"}
     kept = (record for record in records if record.record != "finding")
     return sorted(
-        record.model_dump_json(exclude=on_trial if isinstance(record, Run) else None) for record in kept
+        record.model_dump_json(exclude=derived if isinstance(record, Run) else None) for record in kept
     )
 
 

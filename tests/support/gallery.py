@@ -167,8 +167,8 @@ def loses_a_race_every_other_launch(a, b, c):
 
 @faulty("fresh inputs")
 def cuts_corners_unless_its_output_is_poisoned(a, b, c):
-    lease_policy = a.shape[1] if bool(c[0, 0].isnan() | (c[0, 0] == c[0, 1])) else a.shape[1] * 3 // 4
-    c.copy_(product(a[:, :lease_policy], b[:, :lease_policy]))
+    terms = a.shape[1] if bool(c[0, 0].isnan() | (c[0, 0] == c[0, 1])) else a.shape[1] * 3 // 4
+    c.copy_(product(a[:, :terms], b[:, :terms]))
 
 
 @faulty("")

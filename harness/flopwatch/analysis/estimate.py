@@ -1,4 +1,4 @@
-"""A robust level with an honest interval, from samples taken one after another."""
+"""A trimmed mean with its 95% confidence interval, from correlated samples."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A report as Markdown, for a pull request or a job summary."""
+"""The gate's report as Markdown, for a pull request or a job summary."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Sets stored results against each other: two at a time, or all the variants at one shape."""
+"""Compares stored results: two at a time, or all the variants at one shape."""
 
 import math
 from collections.abc import Sequence

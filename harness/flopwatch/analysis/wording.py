@@ -67,7 +67,7 @@ def environment_of(changes: Iterable[Change]) -> list[Difference]:
 
 
 def headline(changes: Sequence[Change], device: str | None, shapes: Mapping[str, Sequence[Shape]]) -> str:
-    """`changes` come weightiest first. `shapes` are all that each variant runs at."""
+    """`changes` come most serious first. `shapes` are all that each variant runs at."""
     groups: dict[tuple[str, bool], list[Change]] = defaultdict(list)
     for change in changes:
         groups[change.kind, (change.speedup or 1) < 1].append(change)

@@ -1,4 +1,4 @@
-"""Failures that the user can mend. Each message names the cause and the fix."""
+"""Errors that the user can fix. Each message names the cause and the fix."""
 
 import difflib
 import time

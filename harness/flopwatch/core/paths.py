@@ -1,4 +1,4 @@
-"""Where flopwatch keeps things."""
+"""The folders for state, caches and bundled data."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Reads the TOML files that users write, and words their mistakes."""
+"""Reads and validates users' TOML files, with errors that name the key and the fix."""
 
 import tomllib
 from collections.abc import Iterable

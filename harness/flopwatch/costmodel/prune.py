@@ -1,4 +1,4 @@
-"""Spares `flopwatch tune` the choices that cannot win."""
+"""Rules out the [tune] choices that cannot win, before they are measured."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What queries answer with: the API's documents, which the client reads back."""
+"""The API's documents: what queries return, and the client reads back."""
 
 from datetime import datetime
 from typing import Generic, Literal, TypeVar

@@ -1,4 +1,4 @@
-"""What `explain` answers with, at the command line and in the API."""
+"""The document of `flopwatch explain`, and of its route."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Findings as they are stored, exported and served, and what an investigation is asked and answers."""
+"""The documents of findings, and of the requests and outcomes of confirming them."""
 
 from typing import Annotated, Literal, get_args
 

@@ -1,4 +1,4 @@
-"""What runners, commands and the server say to each other."""
+"""The documents of uploads, jobs, leases and schedules."""
 
 from datetime import datetime
 from typing import Annotated, Literal

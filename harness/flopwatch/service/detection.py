@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from flopwatch.analysis.findings import update
+from flopwatch.analysis.regressions.findings import update_findings
 from flopwatch.schemas.findings import Finding
-from flopwatch.store import Connection, Store, findings, unreviewed
+from flopwatch.store import Connection, Store, findings, unanalysed
 from flopwatch.store.histories import load_histories, shapes_of
 
 
@@ -16,30 +16,30 @@ def detect_regressions(store: Store, series: Collection[str] = ()) -> list[Findi
     whose history changed in another way: `Added.series` holds them.
     """
     with store.read() as connection:
-        after, through = unreviewed.progress(connection)
+        after, through = unanalysed.progress(connection)
         if through <= after and not series:
             return []
-        batches = unreviewed.changed_series(connection, after, through, series)
+        batches = unanalysed.changed_series(connection, after, through, series)
     made = []
     for batch in batches:
         with store.write() as connection:
             made += _analyse(connection, batch)
     with store.write() as connection:
-        unreviewed.mark_analysed(connection, through)
+        unanalysed.mark_analysed(connection, through)
     return made
 
 
-def _analyse(connection: Connection, batch: unreviewed.SeriesBatch) -> list[Finding]:
+def _analyse(connection: Connection, batch: unanalysed.SeriesBatch) -> list[Finding]:
     scope, histories = batch.scope, load_histories(connection, batch)
     start = min((history.points[0].position for history in histories if history.points), default=0)
     known = findings.in_scope(connection, scope, start)
     changes = [change for finding in known for change in finding.changes]
     marks = [mark.commit for change in changes for mark in (change.good, change.bad, change.ended) if mark]
-    positions = unreviewed.positions_of(connection, scope.project, marks)
+    positions = unanalysed.positions_of(connection, scope.project, marks)
     positions |= {point.commit: point.position for history in histories for point in history.points}
     variants = {history.variant for history in histories} | {change.variant for change in changes}
     before = [finding.model_dump() for finding in known]
-    made = update(
+    made = update_findings(
         scope, histories, known, positions, shapes_of(connection, scope, variants), datetime.now(UTC)
     )
     for finding in [each for each, old in zip(known, before, strict=True) if each.model_dump() != old] + made:

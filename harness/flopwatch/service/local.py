@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flopwatch.analysis import findings as rules
 from flopwatch.analysis.gate import judged
-from flopwatch.analysis.points import AnalysisScope
-from flopwatch.analysis.triage import apply_outcome, request_for
+from flopwatch.analysis.regressions import findings as rules
+from flopwatch.analysis.regressions.points import AnalysisScope
+from flopwatch.analysis.regressions.triage import apply_outcome, request_for
 from flopwatch.core import runfile
 from flopwatch.core.errors import Conflict, InputError
 from flopwatch.core.records import Record, Retraction
@@ -138,7 +138,7 @@ class LocalService:
     def triage(self, finding: str, state: State, note: str | None = None) -> Explained:
         with self.store.write() as connection:
             found = findings.get_finding(connection, finding)
-            rules.record(found, Event(at=datetime.now(UTC), state=state, by="user", note=note or None))
+            rules.add_event(found, Event(at=datetime.now(UTC), state=state, by="user", note=note or None))
             findings.save(connection, found)
         return self.finding(found.id)
 

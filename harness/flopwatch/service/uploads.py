@@ -1,4 +1,4 @@
-"""Reads an upload within the server's limits. It is checked whole before any of it is stored."""
+"""Validates and decodes an uploaded run file, within the server's limits, before any of it is stored."""
 
 import gzip
 import zlib

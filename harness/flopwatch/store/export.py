@@ -1,4 +1,4 @@
-"""Everything in the database, as the records that would store it again."""
+"""Exports the database as run-file records."""
 
 import base64
 import pkgutil

@@ -7,8 +7,8 @@ from datetime import datetime
 from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, and_, delete, exists, insert, or_, select, update
 
-from flopwatch.analysis.findings import weight
-from flopwatch.analysis.points import AnalysisScope
+from flopwatch.analysis.regressions.findings import severity
+from flopwatch.analysis.regressions.points import AnalysisScope
 from flopwatch.core.errors import InputError, NotFound
 from flopwatch.core.records import SavedFinding
 from flopwatch.schemas import Page
@@ -152,7 +152,7 @@ def unconfirmed(connection: Connection, project: str, device: str | None = None)
         if finding.kind not in SETTINGS and finding.good != finding.bad
         if finding.outcome is None or not finding.outcome.finished
     ]
-    return sorted(found, key=lambda finding: weight(finding.changes[0]))
+    return sorted(found, key=lambda finding: severity(finding.changes[0]))
 
 
 def in_scope(connection: Connection, scope: AnalysisScope, since: int) -> list[Finding]:

@@ -7,15 +7,15 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, select
 
-from flopwatch.analysis.changes import History
-from flopwatch.analysis.points import AnalysisScope, HistoryPoint
+from flopwatch.analysis.regressions.points import AnalysisScope, HistoryPoint
+from flopwatch.analysis.regressions.series_changes import History
 from flopwatch.core.records import Shape
 from flopwatch.core.result_view import build_figures
 from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, results, runs, series
-from flopwatch.store.unreviewed import CONTEXT, SeriesBatch
+from flopwatch.store.unanalysed import CONTEXT, SeriesBatch
 
 # Runs are read by blocks of commits, and no more than so many blocks before the oldest new result.
 _BLOCK = 64

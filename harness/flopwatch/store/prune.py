@@ -1,4 +1,4 @@
-"""Drops the bulk of old runs. Their results, intervals, resources and counters stay."""
+"""Deletes the samples and logs of old runs. Their results, intervals, resources and counters stay."""
 
 from datetime import datetime
 

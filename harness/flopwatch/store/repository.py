@@ -1,4 +1,4 @@
-"""Keeps each project's commits, refs and main-branch order, from what its runs tell."""
+"""Stores each project's commits, refs and main-branch order, from its run records."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -75,14 +75,14 @@ def _learn_project(connection: Connection, project: str, runs: Sequence[Run]) ->
 
 
 def _learn_commits(connection: Connection, project: str, runs: Sequence[Run]) -> bool:
-    on_trial = [(commit, run) for run in runs for commit in run.commits]
-    on_trial += [(Commit(sha=run.commit), run) for run in runs if run.commit]
+    reported = [(commit, run) for run in runs for commit in run.commits]
+    reported += [(Commit(sha=run.commit), run) for run in runs if run.commit]
     old: dict[str, dict[str, Any]] = {}
-    for shas in chunks({commit.sha for commit, _ in on_trial}):
+    for shas in chunks({commit.sha for commit, _ in reported}):
         query = select(commits).where(commits.c.project == project, commits.c.sha.in_(shas))
         old |= {row.sha: row._asdict() for row in connection.execute(query)}
     rows = {sha: dict(row) for sha, row in old.items()}
-    for commit, run in on_trial:
+    for commit, run in reported:
         row = rows.setdefault(
             commit.sha, {"project": project, "sha": commit.sha, "seen_at": run.started_at, "claims": []}
         )

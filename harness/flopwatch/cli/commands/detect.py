@@ -65,7 +65,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Find where series change level, from their values alone."""
-    from flopwatch.analysis.steps import detect
+    from flopwatch.analysis.regressions.change_points import detect
 
     changes = {name: detect(values, higher) for name, (values, higher) in _series(file).items()}
     if as_json:

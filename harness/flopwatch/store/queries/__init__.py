@@ -1,1 +1,1 @@
-"""Questions to the database. Each takes a connection, and answers with `flopwatch.schemas`."""
+"""Read queries. Each takes a connection, and returns documents of `flopwatch.schemas`."""

@@ -1,4 +1,4 @@
-"""All that is known of one result."""
+"""A result's detail: samples, build, counters and attachments."""
 
 import shlex
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What narrows a list of series or of results."""
+"""Filters for lists of series and of results."""
 
 import re
 from dataclasses import dataclass

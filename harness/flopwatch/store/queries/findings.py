@@ -13,7 +13,7 @@ from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.detail import load_profiles
 from flopwatch.store.tables.history import commits, projects
 from flopwatch.store.tables.results import builds, results
-from flopwatch.store.unreviewed import positions_of
+from flopwatch.store.unanalysed import positions_of
 
 _MOST_COMMITS = 50
 

@@ -1,4 +1,4 @@
-"""Finds the result that a person means by a variant and a shape."""
+"""Finds the newest profiled result of a variant at a shape."""
 
 from sqlalchemy import Connection, exists, select
 

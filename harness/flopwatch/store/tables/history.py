@@ -1,4 +1,4 @@
-"""Projects, and what run files have told of their repositories."""
+"""Tables of projects, commits and refs."""
 
 from sqlalchemy import Column, ForeignKey, Index, Integer, Table, UniqueConstraint
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from flopwatch.analysis.bisection import Answer, Narrowed, bears_out, bisect, side_of
 from flopwatch.analysis.differences import differences
 from flopwatch.analysis.estimate import Estimate
+from flopwatch.analysis.regressions.bisection import Answer, Narrowed, bisect, confirms, side_of
 from flopwatch.core.formatting import format_speedup, short_sha
 from flopwatch.schemas.findings import BREAKAGES, SPEEDS, Kind, Outcome, Probe, Trial
 from flopwatch.workflows.bisect.commit_tester import IDENTICAL, CommitTester, TimingFailure
@@ -80,7 +80,7 @@ class Bisector:
 
         def judged(timed: Estimate) -> bool | None:
             least = math.exp(math.copysign(6 * self._floor, timed.value - 1))
-            return bears_out(timed, probe.speedup or least, self._floor)
+            return confirms(timed, probe.speedup or least, self._floor)
 
         def is_sure(timed: Estimate) -> bool:
             # The size matters too, since bisecting asks of each commit whether it has half of it.

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flopwatch.analysis import evidence
-from flopwatch.analysis.steps import detect
+from flopwatch.analysis.regressions import evidence
+from flopwatch.analysis.regressions.change_points import detect
 
 
 def noisy(levels, noise=0.005, seed=0):

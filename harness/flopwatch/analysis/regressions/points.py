@@ -1,4 +1,4 @@
-"""A series' points, as analysis sees them."""
+"""A result as regression detection sees it, and the scope of series that are analysed together."""
 
 import math
 from collections.abc import Mapping, Sequence

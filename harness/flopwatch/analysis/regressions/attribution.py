@@ -1,4 +1,4 @@
-"""Finds where a series' speed changed, and whose doing it was: the variant's, the baseline's, neither's."""
+"""Finds the steps in a series' speed, and attributes each to the variant, the baseline or the machine."""
 
 import math
 from collections import Counter
@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flopwatch.analysis.evidence import SMALLEST_STEP, Floats, noise_of
-from flopwatch.analysis.points import (
+from flopwatch.analysis.regressions.change_points import NEWEST, NEWEST_ODDS, Segmenter, Step, plain_prior
+from flopwatch.analysis.regressions.evidence import SMALLEST_STEP, Floats, noise_of
+from flopwatch.analysis.regressions.points import (
     HistoryPoint,
     code_may_differ,
     level_of,
     setting_differences,
     timed_points,
 )
-from flopwatch.analysis.steps import NEWEST, NEWEST_ODDS, Cutter, Step, plain_prior
 from flopwatch.schemas.findings import Difference, Kind, Level
 
 # Between runs of identical code, until a device has shown its own.
@@ -32,10 +32,10 @@ _DOUBT_WITHOUT_INTERVALS = 3
 _UNEXPLAINED_ODDS = 1e-3
 _UNEXPLAINED_POINTS = 5
 _REFERENCE_POINTS = 20
-_GLARING = 0.15
+_OBVIOUS = 0.15
 # Once a series has shown its noise, a smaller leap is as plain if it stands further out of that noise.
-_GLARING_IF_KNOWN = 0.02
-_GLARING_LOG_ODDS = 7.0
+_OBVIOUS_IF_KNOWN = 0.02
+_OBVIOUS_LOG_ODDS = 7.0
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,14 @@ def _controlled(old: HistoryPoint, new: HistoryPoint) -> float:
     return math.log(new.speed) - math.log(old.speed)
 
 
-class Expected(NamedTuple):
+class ExpectedNoise(NamedTuple):
     """The noise that a short series may expect, of its own speed and of its ratio."""
 
     own: float
     ratio: float
 
 
-def shared_noise(all_series: Iterable[Sequence[HistoryPoint]]) -> Expected:
+def shared_noise(all_series: Iterable[Sequence[HistoryPoint]]) -> ExpectedNoise:
     """From how far runs of identical code differ, in all of a device's series."""
     repeats = [
         (math.log(new.speed) - math.log(old.speed), _controlled(old, new))
@@ -74,11 +74,11 @@ def shared_noise(all_series: Iterable[Sequence[HistoryPoint]]) -> Expected:
         if not code_may_differ(old, new)
     ]
     if not repeats:
-        return Expected(_USUAL_NOISE, _USUAL_NOISE)
+        return ExpectedNoise(_USUAL_NOISE, _USUAL_NOISE)
     # A few repeats are likelier to show too little noise than too much, so the usual counts as one more.
     trust = len(repeats) / (len(repeats) + 1)
     shown = (noise_of(column) for column in np.array(repeats).T)
-    return Expected(*(max(noise, noise**trust * _USUAL_NOISE ** (1 - trust)) for noise in shown))
+    return ExpectedNoise(*(max(noise, noise**trust * _USUAL_NOISE ** (1 - trust)) for noise in shown))
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class _Signal:
 
 
 class _Series:
-    def __init__(self, points: Sequence[HistoryPoint], expected: Expected) -> None:
+    def __init__(self, points: Sequence[HistoryPoint], expected: ExpectedNoise) -> None:
         self.points = points
         pairs = list(pairwise(points))
         self.code = [False, *(code_may_differ(old, new) for old, new in pairs)]
@@ -148,12 +148,12 @@ class _Series:
         self.prior /= 1 if errors.all() else _DOUBT_WITHOUT_INTERVALS
 
     def cut(self, signal: _Signal, cuts: Collection[int]) -> list[Step]:
-        cutter = Cutter(signal.levels, self.prior, signal.noise, signal.errors, 1, least_log_odds=0)
-        glaring = set(self._glaring(signal)).difference(cuts)
-        steps = [Step(index, index, index, _GLARING_LOG_ODDS) for index in glaring]
-        return sorted([*steps, *cutter.steps([*cuts, *glaring])], key=lambda step: step.index)
+        segmenter = Segmenter(signal.levels, self.prior, signal.noise, signal.errors, 1, least_log_odds=0)
+        obvious = set(self._obvious_steps(signal)).difference(cuts)
+        steps = [Step(index, index, index, _OBVIOUS_LOG_ODDS) for index in obvious]
+        return sorted([*steps, *segmenter.steps([*cuts, *obvious])], key=lambda step: step.index)
 
-    def _glaring(self, signal: _Signal) -> Iterator[int]:
+    def _obvious_steps(self, signal: _Signal) -> Iterator[int]:
         """Leaps with a change of code, to where the series has never been, and their prompt returns.
 
         A short series cannot tell these from a second mode, and nobody would want to wait until it can.
@@ -161,15 +161,15 @@ class _Series:
         """
         levels = signal.levels
         doubt = np.maximum(signal.errors[1:] + signal.errors[:-1], signal.noise)
-        least = np.maximum(_GLARING, 6 * doubt)
+        least = np.maximum(_OBVIOUS, 6 * doubt)
         known = (np.arange(1, len(levels)) >= _ENOUGH_POINTS) & (signal.errors[1:] > 0)
-        least = np.where(known, np.minimum(least, np.maximum(_GLARING_IF_KNOWN, 8 * doubt)), least)
+        least = np.where(known, np.minimum(least, np.maximum(_OBVIOUS_IF_KNOWN, 8 * doubt)), least)
         for index in np.flatnonzero(np.abs(np.diff(levels)) > least) + 1:
             leap, earlier = levels[index] - levels[index - 1], levels[:index]
             beyond = max(levels[index] - earlier.max(), earlier.min() - levels[index])
-            lucky = leap > 0 and any(levels[index + 1 : index + 2] < levels[index] - leap * 2 / 3)
+            spike = leap > 0 and any(levels[index + 1 : index + 2] < levels[index] - leap * 2 / 3)
             counts = index < _ENOUGH_POINTS or signal.errors[index] > 0
-            if self.code[index] and beyond > abs(leap) / 2 and counts and not lucky:
+            if self.code[index] and beyond > abs(leap) / 2 and counts and not spike:
                 yield int(index)
                 back = np.flatnonzero((levels[index:][:NEWEST] - levels[index - 1]) / leap < 1 / 3)
                 yield from (int(index + after) for after in back[:1])
@@ -209,7 +209,7 @@ class _Series:
         return Shift(kind, step.first - 1, step.last, size, step.log_odds, before, environment)
 
 
-def _is_lucky(signal: _Signal, start: int, index: int, end: int) -> bool:
+def _is_spike(signal: _Signal, start: int, index: int, end: int) -> bool:
     """Whether one point stands above the levels on both its sides, and the fall undoes most of the rise."""
     peak = signal.levels[index]
     rise, fall = (
@@ -220,7 +220,7 @@ def _is_lucky(signal: _Signal, start: int, index: int, end: int) -> bool:
 
 
 def find_shifts(
-    points: Sequence[HistoryPoint], expected: Expected, cuts: Collection[int] = ()
+    points: Sequence[HistoryPoint], expected: ExpectedNoise, cuts: Collection[int] = ()
 ) -> list[Shift]:
     """The steps among `ok` points, in order, but for those at the known `cuts`."""
     if len(points) < 2:
@@ -230,7 +230,7 @@ def find_shifts(
     steps = series.cut(main, cuts)
     edges = sorted({0, *cuts, *(step.index for step in steps), len(points)})
     for start, index, following, end in zip(edges, edges[1:], edges[2:], edges[3:], strict=False):
-        if following == index + 1 and index not in cuts and _is_lucky(main, start, index, end):
+        if following == index + 1 and index not in cuts and _is_spike(main, start, index, end):
             rest = [*points[:index], *points[following:]]
             again = find_shifts(rest, expected, [cut - (cut > index) for cut in cuts])
             return [_with_gap(shift, index) for shift in again]

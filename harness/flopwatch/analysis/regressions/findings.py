@@ -1,4 +1,4 @@
-"""Keeps a device's findings: groups changes by cause, limits false discoveries, and moves states."""
+"""Groups changes into findings by cause, controls false discoveries, and updates findings' states."""
 
 import hashlib
 import math
@@ -8,9 +8,16 @@ from datetime import datetime
 from itertools import pairwise
 from typing import get_args
 
-from flopwatch.analysis.changes import History, Positions, read_series, span
-from flopwatch.analysis.points import AnalysisScope, Span, code_may_differ, overlap, span_of, timed_points
-from flopwatch.analysis.shifts import shared_noise
+from flopwatch.analysis.regressions.attribution import shared_noise
+from flopwatch.analysis.regressions.points import (
+    AnalysisScope,
+    Span,
+    code_may_differ,
+    overlap,
+    span_of,
+    timed_points,
+)
+from flopwatch.analysis.regressions.series_changes import History, Positions, read_series, span
 from flopwatch.analysis.wording import headline
 from flopwatch.core.records import Shape
 from flopwatch.schemas.findings import (
@@ -26,33 +33,33 @@ from flopwatch.schemas.findings import (
     State,
 )
 
-_WEIGHT = {kind: index for index, kind in enumerate(get_args(Kind))}
+_SEVERITY = {kind: index for index, kind in enumerate(get_args(Kind))}
 Shapes = Mapping[str, Sequence[Shape]]
 
 
-def weight(change: Change) -> tuple[object, ...]:
-    """Sorts the weightiest first."""
+def severity(change: Change) -> tuple[object, ...]:
+    """Sorts the most serious first."""
     size = abs(math.log(change.speedup or 1))
-    return bool(change.withdrawn), _WEIGHT[change.kind], -size, change.variant, change.series
+    return bool(change.withdrawn), _SEVERITY[change.kind], -size, change.variant, change.series
 
 
 def is_proven(finding: Finding) -> bool:
     return bool(finding.outcome and finding.outcome.verdict in ("pinned", "confirmed"))
 
 
-def decided(finding: Finding) -> Event:
-    """The last word of a user or a measurement, else the event of its finding."""
+def last_decision(finding: Finding) -> Event:
+    """The last event by a user or a measurement, else the first event."""
     return next((event for event in reversed(finding.events) if event.by != "analysis"), finding.events[0])
 
 
-def record(finding: Finding, event: Event) -> None:
+def add_event(finding: Finding, event: Event) -> None:
     finding.events.append(event)
     finding.state, finding.note = event.state, event.note
 
 
-def describe(finding: Finding, shapes: Shapes) -> None:
+def summarise(finding: Finding, shapes: Shapes) -> None:
     """Sets the fields that follow from its changes and its outcome."""
-    finding.changes.sort(key=weight)
+    finding.changes.sort(key=severity)
     live = [change for change in finding.changes if not change.withdrawn] or finding.changes
     lead = live[0]
     finding.kind, finding.speedup = lead.kind, lead.speedup
@@ -68,15 +75,15 @@ def describe(finding: Finding, shapes: Shapes) -> None:
     finding.commit = finding.bad if alone else None
 
 
-def _move(finding: Finding, now: datetime) -> None:
-    """Follows the stored results when their story changes, unless somebody has closed the finding."""
+def _follow_results(finding: Finding, now: datetime) -> None:
+    """Follows the stored results when they change, unless somebody has closed the finding."""
     live = [change for change in finding.changes if not change.withdrawn]
     endings = [change.ended for change in live if change.kind != "faster"]
     course: Course = "withdrawn" if not live else "ended" if endings and all(endings) else "going"
     if course == finding.course:
         return
     finding.course = course
-    standing = decided(finding).state
+    standing = last_decision(finding).state
     if standing not in ACTIVE:
         return
     state: State
@@ -87,14 +94,14 @@ def _move(finding: Finding, now: datetime) -> None:
         state, note = "dismissed", finding.changes[0].withdrawn or ""
     else:
         state, note = standing, "the stored results show it again"
-    record(finding, Event(at=now, state=state, by="analysis", note=note))
+    add_event(finding, Event(at=now, state=state, by="analysis", note=note))
 
 
-def found(
+def new_finding(
     scope: AnalysisScope, changes: list[Change], shapes: Shapes, now: datetime, salt: str = ""
 ) -> Finding:
     """A new finding. Its id is the same in every database that finds it in the same results."""
-    lead = min(changes, key=weight)
+    lead = min(changes, key=severity)
     key = f"{lead.series} {lead.kind} {lead.bad.commit} {lead.bad.result} {salt}"
     finding = Finding(
         id=hashlib.sha256(key.encode()).hexdigest()[:10],
@@ -112,8 +119,8 @@ def found(
         changes=changes,
         events=[Event(at=now, state="open", by="analysis")],
     )
-    describe(finding, shapes)
-    _move(finding, now)
+    summarise(finding, shapes)
+    _follow_results(finding, now)
     return finding
 
 
@@ -135,7 +142,7 @@ def _share_cause(change: Change, group: Sequence[Change], positions: Positions) 
     )
 
 
-def _takes(finding: Finding, change: Change, positions: Positions) -> bool:
+def _belongs_to(finding: Finding, change: Change, positions: Positions) -> bool:
     """What was decided of one variant says nothing of another, unless only one commit can have done both."""
     if change.variant in finding.variants and finding.kind in SETTINGS and finding.outcome:
         # A tie has shown that the commits were not the cause.
@@ -146,7 +153,7 @@ def _takes(finding: Finding, change: Change, positions: Positions) -> bool:
         return True
     if finding.commit == change.bad.commit and change.bad.parent == change.good.commit:
         return True
-    return decided(finding).by == "analysis"
+    return last_decision(finding).by == "analysis"
 
 
 def _tested(histories: Sequence[History], where: Span, kind: Kind) -> int:
@@ -173,7 +180,7 @@ def discoveries(log_odds: Sequence[float], tested: int) -> int:
     return max((k for k, odds in enumerate(ranked, start=1) if odds >= math.log(2 * tested / k)), default=0)
 
 
-def _believed(group: list[Change], histories: Sequence[History], positions: Positions) -> list[Change]:
+def _significant(group: list[Change], histories: Sequence[History], positions: Positions) -> list[Change]:
     """The changes of the variants that have a discovery, or a change that needs no statistics."""
     steps = sorted((c for c in group if c.log_odds is not None), key=lambda c: -(c.log_odds or 0))
     where = span(group[0], positions)
@@ -188,26 +195,26 @@ def _groups(changes: Sequence[Change], positions: Positions) -> list[list[Change
     """The narrowest lead, so that a change of uncertain place does not tie two causes together."""
     groups: list[list[Change]] = []
     for change in sorted(
-        changes, key=lambda c: (positions[c.bad.commit] - positions[c.good.commit], weight(c))
+        changes, key=lambda c: (positions[c.bad.commit] - positions[c.good.commit], severity(c))
     ):
-        home = next((group for group in groups if _share_cause(change, group, positions)), None)
-        if home is None:
+        owner = next((group for group in groups if _share_cause(change, group, positions)), None)
+        if owner is None:
             groups.append([change])
         else:
-            home.append(change)
+            owner.append(change)
     return groups
 
 
-def _strays(finding: Finding, positions: Positions) -> Iterator[Change]:
+def _remove_unrelated(finding: Finding, positions: Positions) -> Iterator[Change]:
     """Takes out the changes that further results have put down to another commit or cause."""
-    finding.changes.sort(key=weight)
+    finding.changes.sort(key=severity)
     for change in finding.changes[1:]:
         if not change.withdrawn and not _share_cause(change, finding.changes, positions):
             finding.changes.remove(change)
             yield change
 
 
-def update(
+def update_findings(
     scope: AnalysisScope,
     histories: Sequence[History],
     findings: Sequence[Finding],
@@ -221,35 +228,35 @@ def update(
     """
     known = defaultdict(list)
     for finding in findings:
-        settled = is_proven(finding) or decided(finding).state in ("confirmed", "accepted")
+        settled = is_proven(finding) or last_decision(finding).state in ("confirmed", "accepted")
         settled |= bool(finding.outcome) and finding.kind in SETTINGS
         for change in finding.changes:
             known[change.series].append((change, settled))
     noise = shared_noise(history.points for history in histories)
     new = [c for history in histories for c in read_series(history, known[history.series], positions, noise)]
     for finding in findings:
-        if decided(finding).by == "analysis":
-            new += _strays(finding, positions)
+        if last_decision(finding).by == "analysis":
+            new += _remove_unrelated(finding, positions)
 
-    homeless: list[Change] = []
+    unassigned: list[Change] = []
     for change in new:
-        home = next(
-            (f for f in findings if change.variant in f.variants and _takes(f, change, positions)), None
+        owner = next(
+            (f for f in findings if change.variant in f.variants and _belongs_to(f, change, positions)), None
         )
-        (home.changes if home else homeless).append(change)
+        (owner.changes if owner else unassigned).append(change)
     created = []
     taken = {finding.id for finding in findings}
-    for group in _groups(homeless, positions):
+    for group in _groups(unassigned, positions):
         rest: list[Change] = []
-        for change in _believed(group, histories, positions):
-            home = next((finding for finding in findings if _takes(finding, change, positions)), None)
-            (home.changes if home else rest).append(change)
+        for change in _significant(group, histories, positions):
+            owner = next((finding for finding in findings if _belongs_to(finding, change, positions)), None)
+            (owner.changes if owner else rest).append(change)
         if rest:
-            finding = found(scope, rest, shapes, now)
+            finding = new_finding(scope, rest, shapes, now)
             created.append(
-                found(scope, rest, shapes, now, now.isoformat()) if finding.id in taken else finding
+                new_finding(scope, rest, shapes, now, now.isoformat()) if finding.id in taken else finding
             )
     for finding in findings:
-        describe(finding, shapes)
-        _move(finding, now)
+        summarise(finding, shapes)
+        _follow_results(finding, now)
     return created

@@ -1,4 +1,4 @@
-"""Cuts a series into levels."""
+"""Change-point detection: splits a series where its level steps."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from flopwatch.analysis.evidence import SMALLEST_STEP, Floats, noise_of, step_evidence
+from flopwatch.analysis.regressions.evidence import SMALLEST_STEP, Floats, noise_of, step_evidence
 
 # The prior odds of a step at a point. The newest points have not been judged before.
 USUAL_ODDS = 0.02
@@ -33,7 +33,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Cutter:
+class Segmenter:
     """`prior[i]` is the odds of a step just before point i.
 
     A level that is left and then returned to counts if it holds `shortest` points.
@@ -117,9 +117,9 @@ class Cutter:
         spans = np.maximum(lengths, 1)
         squares = (sums[None, :] - sums[:, None]) ** 2 / (spans * (1 - spans / count))
         prior = np.log(self.prior[start + 1 : end])
-        promise = np.where(lengths >= self.shortest, squares / 2 + prior[None, :] + prior[:, None], -np.inf)
-        enters, leaves = (start + 1 + place for place in divmod(int(promise.argmax()), count - 1))
-        if promise.max() < 0:
+        score = np.where(lengths >= self.shortest, squares / 2 + prior[None, :] + prior[:, None], -np.inf)
+        enters, leaves = (start + 1 + place for place in divmod(int(score.argmax()), count - 1))
+        if score.max() < 0:
             return None
         # A long one is weighed against its neighbours, a short one against all the outliers of the series.
         if leaves - enters > 2 * NEWEST:
@@ -159,5 +159,7 @@ def detect(
     differences = np.diff(levels)
     # Too few points cannot tell their own noise from a step; 1% stands in for the missing ones.
     noise = noise_of(np.append(differences, [0.01] * max(0, 5 - len(differences))))
-    cutter = Cutter(levels, plain_prior(len(levels)), noise, np.zeros(len(levels)), 4, math.log(least_odds))
-    return [int(present[step.index]) for step in cutter.steps()]
+    segmenter = Segmenter(
+        levels, plain_prior(len(levels)), noise, np.zeros(len(levels)), 4, math.log(least_odds)
+    )
+    return [int(present[step.index]) for step in segmenter.steps()]

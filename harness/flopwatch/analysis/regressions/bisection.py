@@ -1,4 +1,4 @@
-"""The decisions of confirming and bisecting, apart from the measuring."""
+"""The bisection search, and the rules that call a commit good or bad. It measures nothing."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -50,7 +50,7 @@ def bisect(
     return Narrowed(line[good], line[bad], line[good + 1 : bad], finished=not left)
 
 
-def bears_out(timed: Estimate, suspected: float, floor: float) -> bool | None:
+def confirms(timed: Estimate, suspected: float, floor: float) -> bool | None:
     """Whether a measured speedup shows the suspected one: True, False for a tie, None if it cannot tell."""
     size = math.log(suspected)
     sign = -1 if size < 0 else 1

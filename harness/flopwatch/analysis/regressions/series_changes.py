@@ -1,4 +1,4 @@
-"""Reads one series: what changed in it, and how the changes that were known stand now."""
+"""Detects one series' slowdowns, failures and spills, and updates those already known."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,7 +7,8 @@ from itertools import pairwise
 from statistics import median
 from typing import Any, cast
 
-from flopwatch.analysis.points import (
+from flopwatch.analysis.regressions.attribution import ExpectedNoise, find_shifts
+from flopwatch.analysis.regressions.points import (
     HistoryPoint,
     Span,
     code_may_differ,
@@ -16,7 +17,6 @@ from flopwatch.analysis.points import (
     span_of,
     timed_points,
 )
-from flopwatch.analysis.shifts import Expected, find_shifts
 from flopwatch.core.records import Shape
 from flopwatch.schemas.findings import BREAKAGES, SETTINGS, Change, Kind, Level, Mark
 
@@ -74,7 +74,7 @@ def _spills(history: History) -> Iterator[Change]:
             yield _change(history, "spills", old, new, reason=f"{new.spills:g} registers spill")
 
 
-def _left(change: Change, before: Level, point: HistoryPoint) -> float:
+def _remaining_share(change: Change, before: Level, point: HistoryPoint) -> float:
     """The share of a change of speed that a later point still has."""
     moved = math.log(point.speed) - math.log(before.speed)
     if before.ratio and point.ratio and change.kind != "environment":
@@ -104,7 +104,7 @@ def _ending(change: Change, bad: HistoryPoint | None, later: Sequence[HistoryPoi
         }
         over = tests.get(change.kind, lambda point: point.status == "ok")
         return next((point.mark() for point in later if over(point)), None)
-    left = [_left(change, change.before, point) for point in later]
+    left = [_remaining_share(change, change.before, point) for point in later]
     for index, point in enumerate(later):
         if left[index] < _LEFT_OVER and (
             has_cause(point) or (change.kind in SETTINGS and later[index + 2 :])
@@ -126,7 +126,7 @@ def _worse(change: Change) -> bool:
     return ((change.speedup or 1) < 1) != (change.kind == "baseline")
 
 
-def _seen(history: History, expected: Expected, settled: Sequence[Span]) -> list[Change]:
+def _detect(history: History, expected: ExpectedNoise, settled: Sequence[Span]) -> list[Change]:
     timed = timed_points(history.points)
     boundaries = [span_of(old.place, new.place) for old, new in pairwise(timed)]
     cuts: set[int] = set()
@@ -149,7 +149,7 @@ def _seen(history: History, expected: Expected, settled: Sequence[Span]) -> list
     return [*shifts, *_breakages(history), *_spills(history)]
 
 
-def _follow(change: Change, history: History, positions: Positions) -> None:
+def _update_end(change: Change, history: History, positions: Positions) -> None:
     """Sets `ended`, unless it ended before the points that were read."""
     ended = change.ended
     if (
@@ -185,7 +185,7 @@ def _is_return(change: Change, earlier: Sequence[Change], positions: Positions) 
 
 
 def read_series(
-    history: History, known: Sequence[tuple[Change, bool]], positions: Positions, expected: Expected
+    history: History, known: Sequence[tuple[Change, bool]], positions: Positions, expected: ExpectedNoise
 ) -> list[Change]:
     """Brings the `known` changes up to date, in place, and returns the new ones.
 
@@ -193,7 +193,7 @@ def read_series(
     """
     placed = [(change, settled, span(change, positions)) for change, settled in known]
     fixed = [where for change, settled, where in placed if settled and where and change.before]
-    seen = _seen(history, expected, fixed)
+    seen = _detect(history, expected, fixed)
     results = {point.result for point in history.points}
     # Too near the start of what was read, a step has no points before it to be seen against.
     horizon = None if history.whole or not history.points else history.points[len(history.points) // 4].place
@@ -210,7 +210,7 @@ def read_series(
                 vars(change).update(vars(twin))
         in_view = horizon is None or where[0] >= horizon
         if history.points:
-            _follow(change, history, positions)
+            _update_end(change, history, positions)
         if twin or settled:
             change.withdrawn = None
         elif in_view:
@@ -223,6 +223,6 @@ def read_series(
     earlier = [change for change, _, where in placed if where]
     for change in sorted(seen, key=lambda each: (positions[each.bad.commit], each.bad.at)):
         if not _is_return(change, [*earlier, *new], positions):
-            _follow(change, history, positions)
+            _update_end(change, history, positions)
             new.append(change)
     return [c for c in new if horizon is None or (positions[c.bad.commit], c.bad.at) >= horizon]

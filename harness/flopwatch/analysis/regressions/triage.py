@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from flopwatch.analysis import findings
-from flopwatch.analysis.points import AnalysisScope
+from flopwatch.analysis.regressions import findings
+from flopwatch.analysis.regressions.points import AnalysisScope
 from flopwatch.core.errors import InputError
 from flopwatch.schemas.findings import (
     ACTIVE,
@@ -55,13 +55,13 @@ def apply_outcome(
         theirs = [change for change in finding.changes if change.variant in variants]
         if theirs and len(theirs) < len(finding.changes):
             finding.changes = [change for change in finding.changes if change not in theirs]
-            other = findings.found(AnalysisScope.of(finding), theirs, shapes, now, salt=finding.id)
+            other = findings.new_finding(AnalysisScope.of(finding), theirs, shapes, now, salt=finding.id)
             note = f"split from finding {finding.id}, whose commit does not change it"
-            findings.record(other, Event(at=now, state=state, by="measurement", note=note))
+            findings.add_event(other, Event(at=now, state=state, by="measurement", note=note))
             split.append(other)
     finding.outcome = outcome
     _set_state(finding, outcome, now)
-    findings.describe(finding, shapes)
+    findings.summarise(finding, shapes)
     return split
 
 
@@ -73,13 +73,13 @@ def _set_state(finding: Finding, outcome: Outcome, now: datetime) -> None:
         state = "open" if explained else "dismissed"
         for change in finding.changes if explained else ():
             change.kind = "environment" if change.kind in SPEEDS else change.kind
-    said = findings.decided(finding)
+    said = findings.last_decision(finding)
     if finding.state == "fixed" or (said.by == "user" and said.state not in ACTIVE):
         state = finding.state
     if state == "fixed" and said.state != "fixed":
         # Should the level fall again, this is the state to return to.
         resumed: State = "confirmed" if findings.is_proven(finding) else "open"
         finding.events.append(Event(at=now, state=resumed, by="measurement", note=outcome.message))
-        findings.record(finding, Event(at=now, state=state, by="analysis", note=finding.note))
+        findings.add_event(finding, Event(at=now, state=state, by="analysis", note=finding.note))
     else:
-        findings.record(finding, Event(at=now, state=state, by="measurement", note=outcome.message))
+        findings.add_event(finding, Event(at=now, state=state, by="measurement", note=outcome.message))

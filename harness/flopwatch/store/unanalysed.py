@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select, update
 
-from flopwatch.analysis.points import AnalysisScope
+from flopwatch.analysis.regressions.points import AnalysisScope
 from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.findings import reviews

@@ -1,4 +1,4 @@
-"""How much likelier a series is with a step than without one, under the series' own noise.
+"""The Bayes factor of a step at each point of a series, under the series' own noise.
 
 The noise model is the leave-one-out kernel density of the points, so outliers and second modes that a
 series usually has count as normal. Levels are logarithms of speeds: lower is worse.
@@ -22,7 +22,7 @@ _FIT_NOISES = 3
 _IMPOSSIBLE = -50.0
 
 
-class _Beliefs(NamedTuple):
+class _Prior(NamedTuple):
     """A step's size is `usual_step`, give or take a factor of e to the `spread`.
 
     `outliers` is the share of points that are of a sort that the series has not shown yet. A step of
@@ -36,9 +36,9 @@ class _Beliefs(NamedTuple):
     clear_weight: float
 
 
-_OF_BARE_VALUES = _Beliefs(0.035, 1.0, 0.01, 10, 0.05)
+_OF_BARE_VALUES = _Prior(0.035, 1.0, 0.01, 10, 0.05)
 # A level with an interval rests on many samples, so it is seldom wild; and kernels change by large steps.
-_OF_MEASUREMENTS = _Beliefs(0.07, 1.3, 0.0005, 4, 0.2)
+_OF_MEASUREMENTS = _Prior(0.07, 1.3, 0.0005, 4, 0.2)
 
 
 def noise_of(differences: Floats) -> float:
@@ -67,25 +67,25 @@ def _sizes(shifts: Floats, spacing: float) -> Floats:
     """The multiples of `spacing` around the likeliest steps: the others add nothing to the average."""
     count = len(shifts) + 1
     index = np.arange(1, count)
-    promise = np.abs(shifts) * np.sqrt(index * (count - index) / count)
-    grid = (np.round(shifts / spacing)[np.argsort(-promise)][:, None] + [0, -1, 1, -2, 2]).ravel()
+    score = np.abs(shifts) * np.sqrt(index * (count - index) / count)
+    grid = (np.round(shifts / spacing)[np.argsort(-score)][:, None] + [0, -1, 1, -2, 2]).ravel()
     sizes = grid[np.sort(np.unique(grid, return_index=True)[1])] * spacing
     return np.asarray(sizes[np.abs(sizes) >= SMALLEST_STEP][:_SIZES])
 
 
-def _size_density(sizes: Floats, beliefs: _Beliefs) -> Floats:
+def _size_density(sizes: Floats, prior: _Prior) -> Floats:
     """Student's t with 4 degrees, over the logarithm of the size."""
-    distance = np.log(np.abs(sizes) / beliefs.usual_step) / beliefs.spread
+    distance = np.log(np.abs(sizes) / prior.usual_step) / prior.spread
     direction = np.where(sizes < 0, _WORSE_SHARE, 1 - _WORSE_SHARE)
-    return np.asarray(direction * 0.375 * (1 + distance**2 / 4) ** -2.5 / beliefs.spread / np.abs(sizes))
+    return np.asarray(direction * 0.375 * (1 + distance**2 / 4) ** -2.5 / prior.spread / np.abs(sizes))
 
 
-def _sums_before(lease_policy: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.cumsum(lease_policy[..., :-1], axis=-1)
+def _sums_before(terms: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.cumsum(terms[..., :-1], axis=-1)
 
 
-def _sums_after(lease_policy: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.cumsum(lease_policy[..., :0:-1], axis=-1)[..., ::-1]
+def _sums_after(terms: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.cumsum(terms[..., :0:-1], axis=-1)[..., ::-1]
 
 
 def step_evidence(levels: Floats, noise: float, errors: Floats) -> Floats:
@@ -100,13 +100,13 @@ def step_evidence(levels: Floats, noise: float, errors: Floats) -> Floats:
         return np.full(count - 1, _IMPOSSIBLE)
     blur = np.maximum(errors**2 - noise**2, 0)
     width = np.sqrt((_BANDWIDTH * noise) ** 2 + blur[:, None] + blur[None, :]).astype(np.float32)
-    beliefs = _OF_MEASUREMENTS if errors.all() else _OF_BARE_VALUES
+    prior = _OF_MEASUREMENTS if errors.all() else _OF_BARE_VALUES
     wide = max(_OUTLIER_SCALE, 4 * noise)
 
     def kernel(distances: Floats) -> NDArray[np.float32]:
         squares = np.square(distances.astype(np.float32))
-        usual = (1 - beliefs.outliers) * 0.3676 / width / np.square(1 + squares / (3 * width * width))
-        return np.asarray(usual + beliefs.outliers / math.pi / wide / (1 + squares / wide**2))
+        usual = (1 - prior.outliers) * 0.3676 / width / np.square(1 + squares / (3 * width * width))
+        return np.asarray(usual + prior.outliers / math.pi / wide / (1 + squares / wide**2))
 
     distances = levels[:, None] - levels[None, :]
     plain, shifted = kernel(distances), kernel(distances - sizes[:, None, None])
@@ -121,12 +121,12 @@ def step_evidence(levels: Floats, noise: float, errors: Floats) -> Floats:
     gain = np.log(density / plain.sum(axis=1, keepdims=True)).sum(axis=1, dtype=np.float64)
     # Of two points each is the other's whole density, so their one distance would count twice.
     gain *= min(1, count / 4)
-    weights = (_size_density(sizes, beliefs) * spacing)[:, None]
+    weights = (_size_density(sizes, prior) * spacing)[:, None]
     # Two points far from the rest vouch for each other's place for nothing, so a step of two points or
     # more that stands clear of the noise does not pay in full for its size either.
     sides = np.minimum(np.arange(1, count), np.arange(count - 1, 0, -1))
-    clear = (np.abs(sizes) > max(beliefs.clear_noises * noise, beliefs.usual_step / 2))[:, None] & (sides > 1)
-    weights = np.where(clear, np.maximum(weights, beliefs.clear_weight), weights)
+    clear = (np.abs(sizes) > max(prior.clear_noises * noise, prior.usual_step / 2))[:, None] & (sides > 1)
+    weights = np.where(clear, np.maximum(weights, prior.clear_weight), weights)
     # A step moves most of the points after it. Any other shift only trades one outlier for a second mode.
     fitting = np.abs(sizes[:, None] - shifts) < np.maximum(_FIT_NOISES * noise, np.abs(shifts) / 2)
     return np.asarray(np.logaddexp.reduce(np.where(fitting, gain + np.log(weights), _IMPOSSIBLE), axis=0))
