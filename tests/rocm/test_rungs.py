@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,16 +21,17 @@ pytestmark = needs_hipcc
 KERNELS = bundled("kernels") / "rocm"
 VARIANTS = discover(KERNELS, KERNELS.parents[1]).variants
 NAMES = {variant.name for variant in VARIANTS}
-DIRECT = {name for name in NAMES if name.startswith(("direct", "chiplet", "pingpong"))}
+DIRECT = {name for name in NAMES if name.startswith(("direct", "chiplet", "pingpong", "ragged", "adaptive"))}
 UNSWIZZLED = {"naive", "tiled", "mfma", "vectorised"}
 
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_every_rung_compiles_to_its_technique_and_none_spills(cli, arch):
     answer = cli.json("build", "--kernels", KERNELS, "--arch", arch)
+    every = [kernel for build in answer["builds"] for kernel in build["kernels"]]
+    assert {(kernel["spills"], kernel["scratch_bytes"]) for kernel in every} == {(0, 0)}
     kernels = {name: build["kernels"][0] for name, build in by_variant(answer["builds"]).items()}
     assert set(kernels) == NAMES
-    assert {(kernel["spills"], kernel["scratch_bytes"]) for kernel in kernels.values()} == {(0, 0)}
 
     def having(kind):
         return {name for name, kernel in kernels.items() if kind in kernel["instructions"]}
@@ -38,15 +40,18 @@ def test_every_rung_compiles_to_its_technique_and_none_spills(cli, arch):
     assert having("lds_write_b128") == {"vectorised", "swizzled", "double-buffered"}
     assert having("direct_to_lds") == DIRECT
     assert not having("direct_to_lds") & having("global_load")
-    for name in ("pingpong", "pingpong-fp16", "pingpong-fp8"):
+    # Four slices of a and of b, and nothing through LDS.
+    assert kernels["skinny"]["instructions"]["global_load"] == 8 and "skinny" not in having("lds_read_b128")
+    for name in ("pingpong", "pingpong-fp16", "pingpong-fp8", "ragged", "adaptive"):
         top = kernels[name]
         assert (top["occupancy"], top["threads"]) == (2, 512)
         # Two steps a turn: each waits once for its loads and once a slice for LDS. The compiler added none.
         assert top["instructions"]["wait"] == 2 + top["instructions"]["barrier"] // 2
 
     for record in read(Path(answer["run_files"][0]), pytest.fail):
-        if record.record == "build":
-            (ours,), (theirs,) = record.kernels, read_remarks(record.log)
+        if record.record != "build":
+            continue
+        for ours, theirs in zip(record.kernels, read_remarks(record.log), strict=True):
             fields = {"name", "vgprs", "agprs", "sgprs", "spills", "scratch_bytes", "lds_bytes"}
             assert ours.model_dump(include=fields) == theirs.model_dump(include=fields)
             # The compiler leaves out the granule in which LDS is allocated.
@@ -108,3 +113,75 @@ def test_a_persistent_grid_covers_tiles_that_divide_among_neither_chiplets_nor_g
     (result,) = cli.json("check", "--emulate", "--arch", arch, "--shape", shape)["results"]
     assert result["counts"]["waves"] == 8 * (8 if rung == "pingpong" else 4)
     assert result["counts"]["lds_conflicts"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arch", "rungs", "shapes"),
+    [
+        # Less than a chunk of K; unaligned rows; a last run of K that is short, with a part of a step.
+        ("gfx942", ["tag:any-shape"], ["1x1x1", "17x33x77", "5x20x2888"]),
+        # Each of its tiles: 64x32 and 128x128 with K split, and 256x256.
+        ("gfx950", ["adaptive"], ["48x41x1201", "100x130x1096", "500x1001x72"]),
+    ],
+)
+def test_the_upper_rungs_take_any_shape(cli, arch, rungs, shapes):
+    options = [*(f"--only={rung}" for rung in rungs), *(f"--shape={shape}" for shape in shapes)]
+    results = cli.json("check", "--emulate", "--kernels", KERNELS, "--arch", arch, *options)["results"]
+    assert {(r["status"], r["counts"]["lds_conflicts"]) for r in results} == {("ok", 0)}
+    assert len(results) == len(shapes) * (4 if arch == "gfx942" else 1)
+
+
+RECORDING_RUNTIME = """
+#include <hip/hip_runtime_api.h>
+#include <stdio.h>
+hipError_t hipGetDevice(int* device) { *device = 0; return hipSuccess; }
+hipError_t hipGetLastError() { return hipSuccess; }
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t, int) { *value = 304; return hipSuccess; }
+static dim3 grid;
+static hipStream_t stream;
+hipError_t __hipPushCallConfiguration(dim3 g, dim3, size_t, hipStream_t s) {
+  return grid = g, stream = s, hipSuccess;
+}
+hipError_t hipLaunchKernel(const void*, dim3, dim3, void**, size_t, hipStream_t) {
+  return dprintf(1, "launch %ux%u on %zu; ", grid.x, grid.y, (size_t)stream), hipSuccess;
+}
+"""
+CALLER = """
+import sys
+from types import SimpleNamespace as Fake
+
+sys.modules["torch"] = sys.modules["torch._C"] = Fake(
+    _cuda_getCurrentRawStream=lambda device: 7,
+    _cuda_cudaCachingAllocator_raw_alloc=lambda size, stream: print(end=f"{size} B on {stream}; ") or 1 << 40,
+    _cuda_cudaCachingAllocator_raw_delete=lambda address: print(end=f"free {address >> 40}; "),
+)
+import kernel
+
+def tensor(*sizes):
+    methods = {"dim": 2, "is_contiguous": True, "get_device": 0, "data_ptr": 0}
+    return Fake(dtype="torch.bfloat16", size=sizes.__getitem__, **{k: v.__int__ for k, v in methods.items()})
+
+for shape in sys.argv[1:]:
+    m, n, k = map(int, shape.split("x"))
+    kernel.gemm(tensor(m, k), tensor(n, k), tensor(m, n))
+    print()
+"""
+
+
+def test_the_compiled_top_rung_fills_304_cus_and_returns_its_workspace(tmp_path):
+    """The emulator builds other host code. Here the real module calls a runtime that records launches."""
+    expected = {
+        "1x8192x1024": "launch 512x1 on 7; ",
+        "4x256x7168": f"{7 * 16 * 256 * 4} B on 7; launch 16x7 on 7; launch 4x1 on 7; free 1; ",
+        "64x16160x7168": "launch 505x1 on 7; ",
+        "512x512x32768": f"{19 * 512 * 512 * 4} B on 7; launch 16x19 on 7; launch 1024x1 on 7; free 1; ",
+        "4096x201088x2880": f"launch {16 * 786}x1 on 7; ",
+    }
+    (top,) = (variant for variant in VARIANTS if variant.name == "adaptive")
+    (artifact,) = build_all([Recipe.of(top, "gfx942")], get_backend("rocm")).values()
+    home, runtime = find_hipcc().home, tmp_path / "runtime.so"
+    compiler = ["g++", "-D__HIP_PLATFORM_AMD__", f"-I{home}/include", "-shared", "-fPIC", "-xc++", "-"]
+    subprocess.run([*compiler, "-o", runtime], input=RECORDING_RUNTIME, text=True, check=True)
+    environment = {"LD_PRELOAD": str(runtime), "PYTHONPATH": str(artifact.path.parent)}
+    said = subprocess.check_output([sys.executable, "-uc", CALLER, *expected], env=environment, text=True)
+    assert dict(zip(expected, said.splitlines(), strict=True)) == expected

@@ -11,23 +11,34 @@ namespace flopwatch::rocm {
 
 // A kernel takes shapes that are multiples of m x n x k, and a workgroup computes m x n of C.
 // With `persistent`, there is at most one workgroup a CU, and it goes on from tile to tile.
+// With `any_shape`, the last tiles may hang over the edges.
 struct Grid {
   unsigned m, n, k, threads;
-  bool persistent = false;
+  bool persistent = false, any_shape = false;
 
   template <class Block>
   static constexpr Grid of(bool persistent = false) {
     return {Block::kM, Block::kN, Block::kMostK, Block::kThreads, persistent};
   }
+  template <class Tile>
+  static constexpr Grid covering() {
+    return {Tile::kM, Tile::kN, Tile::kMostK, Tile::kThreads, false, true};
+  }
 };
 
 }  // namespace flopwatch::rocm
 
+// Defines a module whose gemm(a, b, c) launches `kernel` on a Grid.
+#define FLOPWATCH_GEMM(kernel, ...) \
+  FLOPWATCH_GEMM_LAUNCHER(::flopwatch::rocm::on_grid<kernel, __VA_ARGS__>(kernel))
+
 #ifdef __HIP_DEVICE_COMPILE__
-#define FLOPWATCH_GEMM(kernel, ...)
+#define FLOPWATCH_GEMM_LAUNCHER(...)
 #else
 
 #include <Python.h>
+
+#include <algorithm>
 
 namespace flopwatch::rocm {
 
@@ -93,9 +104,21 @@ struct Matrix {
   }
 };
 
+// Where kernels are launched.
 struct Target {
   int device;
   hipStream_t stream;
+
+  unsigned units() const {
+    int count;
+    check(hipDeviceGetAttribute(&count, hipDeviceAttributeMultiprocessorCount, device), "counting CUs");
+    return count;
+  }
+  template <class Argument>
+  void launch(void (*kernel)(Argument), dim3 grid, unsigned threads, Argument argument) const {
+    hipLaunchKernelGGL(kernel, grid, dim3(threads), 0, stream, argument);
+    check(hipGetLastError(), "the launch");
+  }
 };
 
 // The current device, and torch's current stream on it.
@@ -111,32 +134,58 @@ inline Target current_target() {
 #endif
 }
 
-template <class In, class Out>
-void launch(void (*kernel)(Operands<In, Out>), Grid grid, PyObject* const* tensors) {
-  const Target target = current_target();
-  const Matrix<In> a(tensors[0], "a", target.device), b(tensors[1], "b", target.device);
-  const Matrix<Out> c(tensors[2], "c", target.device);
-  const Operands<In, Out> p{a.data, b.data, c.data, a.rows, b.rows, a.cols};
-  require(b.cols == p.k && c.rows == p.m && c.cols == p.n, PyExc_ValueError,
-          "c = a @ b.T needs a (m, k), b (n, k) and c (m, n)");
-  require(p.m % grid.m == 0 && p.n % grid.n == 0 && p.k % grid.k == 0, PyExc_ValueError,
-          "this kernel takes multiples of %ux%ux%u, not %ux%ux%u", grid.m, grid.n, grid.k, p.m, p.n, p.k);
-  unsigned blocks = p.m / grid.m * (p.n / grid.n);
-  if (grid.persistent) {
-    int units;
-    check(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, target.device),
-          "counting CUs");
-    if (blocks > unsigned(units)) blocks = units;
+// Device memory for the launches made while it lives. It comes from torch's allocator, which hands it
+// on in stream order without synchronising, and works while a graph is captured.
+struct Workspace {
+  void* memory;
+
+  Workspace(const Workspace&) = delete;
+#ifdef FLOPWATCH_EMULATOR
+  Workspace(size_t bytes, const Target&) { hipMalloc(&memory, bytes); }
+  ~Workspace() { hipFree(memory); }
+#else
+  const Object torch{PyImport_ImportModule("torch._C")};
+
+  Workspace(size_t bytes, const Target& target) {
+    const Object address(PyObject_CallMethod(torch.pointer, "_cuda_cudaCachingAllocator_raw_alloc", "nK",
+                                             Py_ssize_t(bytes), (unsigned long long)target.stream));
+    memory = reinterpret_cast<void*>(address.integer());
   }
-  hipLaunchKernelGGL(kernel, dim3(blocks), dim3(grid.threads), 0, target.stream, p);
-  check(hipGetLastError(), "the launch");
+  ~Workspace() {
+    // After a failed launch an exception is set, and Python must not be called with one.
+    PyObject *kind, *error, *traceback;
+    PyErr_Fetch(&kind, &error, &traceback);
+    Py_XDECREF(PyObject_CallMethod(torch.pointer, "_cuda_cudaCachingAllocator_raw_delete", "K",
+                                   (unsigned long long)memory));
+    PyErr_Restore(kind, error, traceback);
+  }
+#endif
+};
+
+template <class In, class Out>
+using Launcher = void (*)(const Operands<In, Out>&, const Target&);
+
+// The launcher of a kernel with one workgroup a tile. The argument only gives the types.
+template <auto kernel, Grid grid, class In, class Out>
+Launcher<In, Out> on_grid(void (*)(Operands<In, Out>)) {
+  return [](const Operands<In, Out>& p, const Target& target) {
+    require(grid.any_shape || (p.m % grid.m == 0 && p.n % grid.n == 0 && p.k % grid.k == 0), PyExc_ValueError,
+            "this kernel takes multiples of %ux%ux%u, not %ux%ux%u", grid.m, grid.n, grid.k, p.m, p.n, p.k);
+    const unsigned tiles = ceil_div(p.m, grid.m) * ceil_div(p.n, grid.n);
+    target.launch(kernel, grid.persistent ? std::min(tiles, target.units()) : tiles, grid.threads, p);
+  };
 }
 
-template <auto kernel, Grid grid>
-PyObject* gemm(PyObject*, PyObject* const* tensors, Py_ssize_t count) {
+template <class In, class Out>
+PyObject* gemm(Launcher<In, Out> launcher, PyObject* const* tensors, Py_ssize_t count) {
   try {
     require(count == 3, PyExc_TypeError, "gemm takes a, b and c, not %zd arguments", count);
-    launch(kernel, grid, tensors);
+    const Target target = current_target();
+    const Matrix<In> a(tensors[0], "a", target.device), b(tensors[1], "b", target.device);
+    const Matrix<Out> c(tensors[2], "c", target.device);
+    require(b.cols == a.cols && c.rows == a.rows && c.cols == b.rows, PyExc_ValueError,
+            "c = a @ b.T needs a (m, k), b (n, k) and c (m, n)");
+    launcher({a.data, b.data, c.data, a.rows, b.rows, a.cols}, target);
   } catch (Raised) {
     return nullptr;
   }
@@ -145,12 +194,14 @@ PyObject* gemm(PyObject*, PyObject* const* tensors, Py_ssize_t count) {
 
 }  // namespace flopwatch::rocm
 
-// Defines a module whose gemm(a, b, c) launches `kernel` on a Grid.
-#define FLOPWATCH_GEMM(kernel, ...)                                                                      \
-  PyMODINIT_FUNC PyInit_kernel() {                                                                       \
-    static PyMethodDef methods[] = {                                                                     \
-        {"gemm", (PyCFunction)(void*)&::flopwatch::rocm::gemm<kernel, __VA_ARGS__>, METH_FASTCALL}, {}}; \
-    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "kernel", nullptr, 0, methods};                  \
-    return PyModuleDef_Init(&module);                                                                    \
+// Defines a module whose gemm(a, b, c) checks the tensors and calls a Launcher.
+#define FLOPWATCH_GEMM_LAUNCHER(...)                                                                  \
+  static PyObject* flopwatch_gemm(PyObject*, PyObject* const* tensors, Py_ssize_t count) {            \
+    return ::flopwatch::rocm::gemm(__VA_ARGS__, tensors, count);                                      \
+  }                                                                                                   \
+  PyMODINIT_FUNC PyInit_kernel() {                                                                    \
+    static PyMethodDef methods[] = {{"gemm", (PyCFunction)(void*)flopwatch_gemm, METH_FASTCALL}, {}}; \
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "kernel", nullptr, 0, methods};               \
+    return PyModuleDef_Init(&module);                                                                 \
   }
 #endif

@@ -3,6 +3,8 @@
 
 namespace flopwatch::rocm {
 
+constexpr unsigned ceil_div(unsigned x, unsigned y) { return (x + y - 1) / y; }
+
 // c = a @ b.T, with a as (m, k), b as (n, k) and c as (m, n), all row-major.
 template <class In, class Out>
 struct Operands {

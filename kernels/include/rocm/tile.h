@@ -9,13 +9,6 @@ FLOPWATCH_DEVICE unsigned lane_id() { return threadIdx.x % kWave; }
 // Through a scalar register, so that what depends on it costs no VGPR and branches on it are uniform.
 FLOPWATCH_DEVICE unsigned wave_id() { return __builtin_amdgcn_readfirstlane(threadIdx.x / kWave); }
 
-// Keeps what is computed from `value` where it is written. The compiler would otherwise work out an
-// address for each use ahead of the loop, and spill them.
-FLOPWATCH_DEVICE unsigned pinned(unsigned value) {
-  asm volatile("" : "+v"(value));
-  return value;
-}
-
 // A window on a row-major matrix. It is the same for a whole wave, so it lives in scalar registers.
 template <class T>
 struct GlobalTile {
@@ -26,10 +19,15 @@ struct GlobalTile {
     return {corner + size_t(row) * stride + col, stride};
   }
   // A lane's own place: a 32-bit offset, which takes one VGPR where an address takes two.
-  FLOPWATCH_DEVICE unsigned offset(unsigned row, unsigned byte) const { return row * stride * sizeof(T) + byte; }
+  FLOPWATCH_DEVICE unsigned offset(unsigned row, unsigned byte) const {
+    return row * stride * sizeof(T) + byte;
+  }
   template <class V>
   FLOPWATCH_DEVICE V* at(unsigned row, unsigned byte) const {
-    return (V*)((char*)corner + pinned(offset(row, byte)));
+    unsigned own = offset(row, byte);
+    // Or the compiler would work out a whole address for each use ahead of the loop, and spill them.
+    asm volatile("" : "+v"(own));
+    return (V*)((char*)corner + own);
   }
 };
 
@@ -97,26 +95,38 @@ FLOPWATCH_DEVICE void start_direct_load(const void* base, unsigned offset, char*
   __builtin_amdgcn_global_load_lds((const char*)base + offset, to, kDirectBytes, 0, 0);
 #elif defined(__HIP_DEVICE_COMPILE__)
   const void* copy;
-  asm volatile("s_mov_b64 %0, %1\n"
+  asm volatile(
+      "s_mov_b64 %0, %1\n"
 #ifdef __gfx950__
-               "global_load_lds_dwordx4 %2, %0"
+      "global_load_lds_dwordx4 %2, %0"
 #else
-               "global_load_lds_dword %2, %0"
+      "global_load_lds_dword %2, %0"
 #endif
-               : "=&s"(copy)
-               : "s"(base), "v"(offset), "{m0}"((__attribute__((address_space(3))) char*)to)
-               : "memory");
+      : "=&s"(copy)
+      : "s"(base), "v"(offset), "{m0}"((__attribute__((address_space(3))) char*)to)
+      : "memory");
 #endif
 }
 
 // Starts to copy a tile straight into LDS; see wait_for_loads. The hardware writes a wave's pieces
 // side by side, so the swizzle is applied to the addresses that are read.
-template <int threads, class Shared>
-FLOPWATCH_DEVICE void load_direct(Shared& tile, GlobalTile<const typename Shared::Element> source) {
+// With `clamped`, only `rows` of the source exist, and the tile's other rows get their last piece.
+template <int threads, bool clamped = false, class Shared>
+FLOPWATCH_DEVICE void load_direct(Shared& tile, GlobalTile<const typename Shared::Element> source,
+                                  unsigned rows = 0) {
   char* const share = tile.bytes + wave_id() * kWave * kDirectBytes;
+  unsigned pitch = source.offset(1, 0);
+  // Or the compiler would keep each clamped offset in a VGPR of its own.
+  if constexpr (clamped) asm volatile("" : "+s"(pitch));
   for_each_piece<Shared, threads, kDirectBytes>([&](auto pass, auto first, auto row, auto byte) {
-    start_direct_load(source.from(first, 0).corner, source.offset(row, Shared::swizzle(row, byte)),
-                      share + pass * threads * kDirectBytes);
+    const unsigned offset = source.offset(row, Shared::swizzle(row, byte));
+    char* const to = share + pass * threads * kDirectBytes;
+    if constexpr (clamped) {
+      const unsigned last = source.offset(rows - 1, Shared::kRowBytes - kDirectBytes);
+      start_direct_load(source.corner, min(offset + first * pitch, last), to);
+    } else {
+      start_direct_load(source.from(first, 0).corner, offset, to);
+    }
   });
 }
 

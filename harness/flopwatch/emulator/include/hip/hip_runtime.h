@@ -20,9 +20,13 @@ enum hipDeviceAttribute_t { hipDeviceAttributeMultiprocessorCount };
 using hipStream_t = struct ihipStream_t*;
 #define hipStreamDefault 0
 
+// Few, so that a persistent grid goes round its loop at a small shape.
+#ifndef FLOPWATCH_EMULATOR_CUS
+#define FLOPWATCH_EMULATOR_CUS 8
+#endif
+
 struct hipDeviceProp_t {
-  // Few, so that a persistent grid goes round its loop at a small shape.
-  int multiProcessorCount = 8, warpSize = 64;
+  int multiProcessorCount = FLOPWATCH_EMULATOR_CUS, warpSize = 64;
 };
 
 namespace emu {
