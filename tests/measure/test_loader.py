@@ -19,7 +19,7 @@ def variant(tmp_path):
             (folder / name).write_text(f"NAME = {folder.name!r}")
         (folder / "kernel.py").write_text(code)
         target = Target("mine", folder / "kernel.py", "kernel", "entry", search_path=(folder,), **keys)
-        return load(target, takes_turns=True)
+        return load(target, shares_process=True)
 
     path = sys.path[:]
     yield write

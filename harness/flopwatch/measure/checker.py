@@ -1,4 +1,4 @@
-"""Decides whether a kernel is right. It guards against mistakes and shortcuts, and is no sandbox."""
+"""The correctness check of a kernel. It guards against mistakes and shortcuts, and is no sandbox."""
 
 import math
 import time
@@ -17,7 +17,7 @@ _HOLD_S = 1e-3
 _REPEATS = 24
 _REPEAT_BUDGET_S = 0.04
 _SLOW_S = 0.25
-_PATIENCE_S = 0.2
+_WAIT_S = 0.2
 _FRESH_TRIES = 12
 _FRESH_SLACK_S = 20e-6
 _FRESH_SLOWDOWN = 2.0
@@ -25,11 +25,11 @@ _ESCAPES = "work escapes the timer"
 
 
 class Wrong(Exception):
-    """The kernel is refused. The message says why, and where."""
+    """The kernel failed a check. The message says why, and where."""
 
 
 class Checker:
-    """Of one kernel on one workload. `returns` lets a library return its outputs instead of filling them."""
+    """Checks one kernel on one workload. With `returns`, it may return its outputs, not fill them."""
 
     def __init__(self, workload: Workload, launch: Launch, *, returns: bool = False) -> None:
         self._workload, self.launch, self._returns = workload, launch, returns
@@ -41,7 +41,7 @@ class Checker:
         # The quickest call so far, from launch to idle.
         self.call_s = math.inf
 
-    def as_timed(self) -> None:
+    def check_back_to_back(self) -> None:
         """Checks launches made as the timer makes them: back to back, with no poison to announce a check."""
         for _ in range(1 if self.slow else 2):
             self.launch(0)
@@ -52,12 +52,12 @@ class Checker:
             raise Wrong(f"right at first, but on fresh inputs {comparison.fault}")
         self.worst = max(self.worst, comparison.worst)
 
-    def first(self) -> None:
+    def check_first_launches(self) -> None:
         """Checks a launch on each poison. The first also pays for loading and compiling."""
         for _ in _POISONS:
             self._check()
 
-    def repeatedly(self) -> None:
+    def check_repeats(self) -> None:
         """Checks more launches on the same inputs, as many as are quick: a race need not show each time."""
         deadline = time.monotonic() + _REPEAT_BUDGET_S
         for _ in range(_REPEATS):
@@ -69,21 +69,21 @@ class Checker:
     def slow(self) -> bool:
         return self.call_s > _SLOW_S
 
-    def _snapshot(self, poison: float, *, patient: bool = False) -> list[Tensor]:
+    def _snapshot(self, poison: float, *, wait: bool = False) -> list[Tensor]:
         """The outputs as the caller's stream sees them straight after the launch."""
         runtime, outputs = self._runtime, [buffer.tensor for buffer in self._workload.outputs]
-        # Behind a hold, work on another stream runs too early and is poisoned, or too late and is missed.
-        if not patient:
+        # Behind a spin, work on another stream runs too early and is poisoned, or too late and is missed.
+        if not wait:
             runtime.clock.hold(_HOLD_S)
         for output in outputs:
             output.fill_(poison)
-        if patient:
+        if wait:
             runtime.synchronize()
         started = time.perf_counter()
         returned = self.launch(0)
         launched = time.perf_counter()
-        if patient:
-            time.sleep(_PATIENCE_S)
+        if wait:
+            time.sleep(_WAIT_S)
             runtime.synchronize()
         if self._returns and isinstance(returned, Tensor | tuple | list):
             outputs = [returned] if isinstance(returned, Tensor) else list(returned)
@@ -117,35 +117,35 @@ class Checker:
         same = self._accepted and all(map(torch.equal, map(as_bytes, outputs), map(as_bytes, self._accepted)))
         if same:
             return
-        self.undamaged()
+        self.check_buffers()
         comparison = self._compare(outputs, poison)
         if comparison.fault:
             raise Wrong(self._explain(comparison, poison))
         self.worst = max(self.worst, comparison.worst)
         self._accepted = outputs
 
-    def undamaged(self) -> None:
+    def check_buffers(self) -> None:
         if damage := self._workload.damage():
             raise Wrong(damage)
 
     def _explain(self, comparison: Comparison, poison: float) -> str:
-        def right(*, patient: bool) -> bool:
-            return not self._compare(self._snapshot(poison, patient=patient), poison).fault
+        def right(*, wait: bool) -> bool:
+            return not self._compare(self._snapshot(poison, wait=wait), poison).fault
 
         if comparison.unwritten and self._returned_tensor:
             return "the entry returns a tensor and leaves the output as it was: write into the output instead"
-        if comparison.unwritten and not self.slow and not right(patient=False) and right(patient=True):
+        if comparison.unwritten and not self.slow and not right(wait=False) and right(wait=True):
             return f"{_ESCAPES}: it is done outside the call, on another stream or thread"
         if self._accepted:
             return f"a repeated launch differs, as with a race or kept state: {comparison.fault}"
         return str(comparison.fault)
 
-    def not_remembering(self, candidate: Candidate) -> None:
-        """Refuses a kernel that is quick only on inputs it has seen. Spoils the workload's references."""
+    def check_not_memoized(self, candidate: Candidate) -> None:
+        """Fails a kernel that is quick only on inputs it has seen. Invalidates the workload's references."""
         clock = self._runtime.clock
 
         def time_s(*, fresh: bool) -> float:
-            self._workload.scramble(really=fresh)
+            self._workload.scramble(in_place=fresh)
             clock.rest()
             return clock.each([(candidate, 0)], cold=True)[0]
 

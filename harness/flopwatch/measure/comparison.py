@@ -1,4 +1,4 @@
-"""Times two kernels against each other in one process. They may come from any two trees."""
+"""A/B comparison of two variants in one process. They may come from different checkouts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from flopwatch.variants.variant import Variant
 
 @dataclass(frozen=True)
 class Margins:
-    """A difference under `floor` is never claimed; an interval `within` this of 1 means the same."""
+    """A verdict's thresholds: under `floor` no difference is claimed, and `within` this of 1 is the same."""
 
     floor: float
     within: float
@@ -41,7 +41,7 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`ratio` is the candidate's speed over the reference's.
+    """The result of a pairing. `ratio` is the candidate's speed over the reference's.
 
     Unless `status` is ok there is no verdict, and `failed` says whose status it is. Kernels whose built
     code is `identical` are the same without being timed.
@@ -70,7 +70,7 @@ def compare_pairs(
     margins: Margins | None = None,
     time_identical: bool = False,
 ) -> list[Outcome]:
-    """Records the candidates' builds and results."""
+    """Builds and times each pair, and records the candidates' builds and results."""
     cases = [
         [
             Case.of(variant, pairing.shape, executor.backend, executor.device)
@@ -85,15 +85,15 @@ def compare_pairs(
         old, new = artifacts.get(reference.recipe), artifacts.get(candidate.recipe)
         if new:
             recorder.add_build(candidate.recipe, new)
-        if obstacle := _obstacle(candidate, new, reference, old):
-            outcomes.append(Outcome(pairing, old, new, *obstacle))
+        if failure := _blocking_failure(candidate, new, reference, old):
+            outcomes.append(Outcome(pairing, old, new, *failure))
             continue
         assert old is not None and new is not None
         if not time_identical and _identical(reference, old, candidate, new):
             outcomes.append(Outcome(pairing, old, new, "ok", verdict="same", identical=True))
             continue
-        rival = reference.target(old, pairing.reference_name)
-        measurement = executor.measure(candidate.job(new, protocol, [rival], library=False))
+        baseline = reference.target(old, pairing.reference_name)
+        measurement = executor.measure(candidate.job(new, protocol, [baseline], library=False))
         if measurement.status != "ok":
             # They shared a process, so whose failure it was shows only when the reference runs alone.
             alone = executor.measure(reference.job(old, None))
@@ -105,7 +105,7 @@ def compare_pairs(
     return outcomes
 
 
-def _obstacle(
+def _blocking_failure(
     candidate: Case, new: Artifact | None, reference: Case, old: Artifact | None
 ) -> tuple[Status, Literal["reference", "candidate"], str | None] | None:
     if candidate.refusal:
@@ -126,7 +126,7 @@ def _obstacle(
 
 
 def _work(case: Case) -> str:
-    problem = case.variant.problem(case.shape)
+    problem = case.problem
     return (
         f"{case.variant.operation.name} {problem.dtype} to {problem.out_dtype} {problem.layout or ''}".strip()
     )
@@ -146,16 +146,16 @@ def _judged(
 ) -> Outcome:
     if measurement.status != "ok":
         return Outcome(pairing, old, new, measurement.status, "candidate", measurement.reason)
-    (rival,) = measurement.baselines
-    assert rival.ratio_low is not None and rival.ratio_high is not None
+    (baseline,) = measurement.baselines
+    assert baseline.ratio_low is not None and baseline.ratio_high is not None
     return Outcome(
         pairing,
         old,
         new,
         "ok",
-        verdict=judge(rival.ratio_low, rival.ratio_high, within=margins.within, floor=margins.floor),
-        ratio=rival.ratio,
-        ratio_low=rival.ratio_low,
-        ratio_high=rival.ratio_high,
+        verdict=judge(baseline.ratio_low, baseline.ratio_high, within=margins.within, floor=margins.floor),
+        ratio=baseline.ratio,
+        ratio_low=baseline.ratio_low,
+        ratio_high=baseline.ratio_high,
         flags=tuple(measurement.flags),
     )

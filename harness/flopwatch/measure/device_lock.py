@@ -1,4 +1,4 @@
-"""One measurement at a time on a GPU, by a lock that the system frees when its holders die."""
+"""A file lock for each GPU, so that one process measures on it at a time."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""What this machine has of what flopwatch needs, and how to get the rest."""
+"""The checks of `flopwatch doctor`: device, baselines, compiler and tools."""
 
 import tempfile
 from collections.abc import Callable, Iterator

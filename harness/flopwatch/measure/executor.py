@@ -25,7 +25,7 @@ _LONGEST_TIMEOUT_S = 7 * 24 * 3600
 
 
 class Executor:
-    """`timeout_s` is for one job. A GPU is locked from its first use until the executor is closed."""
+    """Runs jobs on one device, each within `timeout_s`. A GPU is locked from first use until the exit."""
 
     def __init__(self, backend: Backend, device_index: int = 0, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
         if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
@@ -75,7 +75,7 @@ class Executor:
             raise EnvironmentFailure(f"the device cannot be opened: {answer.reason}", code="no_device")
         device, environment, count = answer
         if device.card and self._lock is None:
-            self._lock = lock_device(device.card, self._stand_back)
+            self._lock = lock_device(device.card, self._before_waiting)
             if self._worker is None:
                 return self._start()
         worker.connection.send(self._lock is not None)
@@ -83,7 +83,7 @@ class Executor:
             send_handle(worker.connection, self._lock, worker.pid)
         return device, environment, count
 
-    def _stand_back(self) -> None:
+    def _before_waiting(self) -> None:
         warn(f"waiting for GPU {self.device_index}: another flopwatch is measuring on it")
         self.vacate()
 
@@ -111,7 +111,7 @@ class Executor:
             return Measurement(
                 "timed_out", f"no answer in {timeout_s:g} s: it hangs, or needs a longer --timeout"
             )
-        return Measurement("crashed", self.backend.explain_crash(output) or _death(status, output))
+        return Measurement("crashed", self.backend.explain_crash(output) or _describe_exit(status, output))
 
     def measure(self, job: Job) -> Measurement:
         self.device  # noqa: B018
@@ -154,7 +154,7 @@ class Executor:
         return Tuned(reason=redact(f"its search {answer.status.replace('_', ' ')}: {answer.reason}"))
 
 
-def _death(status: int, output: str) -> str:
+def _describe_exit(status: int, output: str) -> str:
     if status < 0:
         cause = f"killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
     else:

@@ -1,4 +1,4 @@
-"""Imports torch once, then forks a worker on request. It never opens a device itself.
+"""The fork server: imports torch once, then forks a worker on request. It never opens a device.
 
 When its parent goes, even by kill -9, its socket closes and it kills every worker's process group.
 """

@@ -1,4 +1,4 @@
-"""What a worker is asked, and what it answers."""
+"""The messages between the executor and a worker."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

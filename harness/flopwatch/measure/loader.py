@@ -22,9 +22,9 @@ class LoadFailure(Exception):
 
 
 class _Build:
-    """A module with its variables, search path and helper modules. One build's are in force at a time."""
+    """A module with its variables, search path and helper modules. One build is active at a time."""
 
-    in_force: ClassVar["_Build | None"] = None
+    active: ClassVar["_Build | None"] = None
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -61,10 +61,10 @@ class _Build:
                 sys.path.remove(folder)
 
     def enter(self) -> None:
-        if _Build.in_force is self:
+        if _Build.active is self:
             return
         unload()
-        _Build.in_force = self
+        _Build.active = self
         self._hidden = {name: os.environ.get(name) for name in self._target.environment}
         os.environ.update(self._target.environment)
         sys.path += self._folders
@@ -86,7 +86,7 @@ class _Build:
                 os.environ[name] = value
 
     def _is_helper(self, name: str) -> bool:
-        """Found by way of its search path. A library in a virtual environment below there is not."""
+        """Whether a module was found on the build's search path, and not in a virtual environment there."""
         attributes = getattr(sys.modules[name], "__dict__", {})
         place = Path(attributes.get("__file__") or next(iter(attributes.get("__path__", ())), "/"))
         return any(
@@ -98,8 +98,8 @@ class _Build:
 _builds: dict[tuple[object, ...], _Build] = {}
 
 
-def load(target: Target, *, takes_turns: bool = False) -> Callable[..., Any]:
-    """Puts the build's surroundings in force: now, and if it `takes_turns` with others, at each call."""
+def load(target: Target, *, shares_process: bool = False) -> Callable[..., Any]:
+    """Imports a build and returns its entry. If it `shares_process` with others, each call activates it."""
     key = (target.path, target.search_path, *target.environment.items())
     if key not in _builds:
         try:
@@ -116,15 +116,15 @@ def load(target: Target, *, takes_turns: bool = False) -> Callable[..., Any]:
         )
     entry = partial(found, **target.keywords) if target.keywords else found
 
-    def in_turn(*tensors: Any, **options: Any) -> Any:
+    def activate_and_call(*tensors: Any, **options: Any) -> Any:
         build.enter()
         return entry(*tensors, **options)
 
-    return in_turn if takes_turns else entry
+    return activate_and_call if shares_process else entry
 
 
 def unload() -> None:
-    """Takes the last build's surroundings away."""
-    if _Build.in_force:
-        _Build.in_force.leave()
-    _Build.in_force = None
+    """Deactivates the last build: its variables, search path and helper modules."""
+    if _Build.active:
+        _Build.active.leave()
+    _Build.active = None

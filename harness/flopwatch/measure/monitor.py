@@ -1,4 +1,4 @@
-"""Watches the device while it is timed."""
+"""Samples telemetry (clock, power, throttling) in a thread during a timing."""
 
 import statistics
 import threading

@@ -45,8 +45,8 @@ def share_out(wanted: Wanted, models: Sequence[str]) -> list[Wanted]:
     for model in set(models):
         cards = [share for share, name in zip(shares, models, strict=True) if name == model]
         for cases in problems.values():
-            partnered = any(variant.manifest.baseline for variant, _ in cases)
-            parts = 1 if partnered else math.ceil(len(cards) / len(problems))
+            has_baseline = any(variant.manifest.baseline for variant, _ in cases)
+            parts = 1 if has_baseline else math.ceil(len(cards) / len(problems))
             for part in range(parts):
                 min(cards, key=len).extend(cases[part::parts])
     return shares

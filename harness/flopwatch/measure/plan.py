@@ -1,4 +1,4 @@
-"""Which variant is to be measured at which shape, and from which build."""
+"""Plans a sweep: which variant is measured at which shape, and from which build."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

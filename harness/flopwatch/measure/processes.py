@@ -1,4 +1,4 @@
-"""The command's hold on the fork server and its workers."""
+"""The parent's handles to the fork server and its worker processes."""
 
 import importlib.util
 import os
@@ -26,14 +26,14 @@ def _tail(file: IO[bytes]) -> str:
 
 
 class ForkServer:
-    """Starts at once, so that torch is imported while the command does other things."""
+    """The fork server's process. It starts at once, so that torch is imported in the background."""
 
     _early: ClassVar[list["ForkServer"]] = []
 
     @classmethod
     @contextmanager
     def started_early(cls, environment: Mapping[str, str]) -> Iterator[None]:
-        """Starts one on a guess, for `take` to hand out if the guess was right."""
+        """Starts one before the backend is known. `take` reuses it if its environment matches."""
         with suppress(ModuleNotFoundError):
             cls._early.append(cls(environment))
         try:

@@ -50,7 +50,7 @@ def make_result(
 
 
 class Recorder:
-    """`listener` hears of each record once it is on disk."""
+    """Appends a run's records to its run file. `listener` is called with each, once it is on disk."""
 
     def __init__(self, run: Run, listener: Callable[[Record], None] | None = None) -> None:
         self.run = run

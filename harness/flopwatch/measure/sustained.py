@@ -25,7 +25,7 @@ class _Window(NamedTuple):
 
 
 class Sustained:
-    """`burst` gives the mean time of that many launches in a row."""
+    """The sustained timer. `burst` gives the mean time of that many launches in a row."""
 
     def __init__(self, clock: Clock, burst: Callable[[Candidate, int], float]) -> None:
         self._clock, self._burst = clock, burst

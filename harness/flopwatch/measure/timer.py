@@ -1,4 +1,4 @@
-"""Takes samples by a protocol. It sees only a clock, so it can be tested on made-up numbers.
+"""The timer: takes samples by a protocol, from any `Clock`.
 
 Samples come in blocks. In each, the two kernels run in the order ABBA or BAAB, chosen at random, so that
 a drift of the clock cancels and neither always follows the other.
@@ -22,7 +22,7 @@ _MOST_BLOCKS = 600
 _FEWEST_BLOCKS = 3
 # A block that would take longer than this has one launch of each kernel, and no warm-up.
 _SLOW_BLOCK_S = 0.5
-# A quicker partner is launched twice there, and the second launch counts.
+# A quicker kernel is launched twice there, and the second launch counts.
 _QUICK_S = 0.1
 
 _BATCH_S = 0.025
@@ -90,7 +90,7 @@ class Timer:
             )
         block_s = 2 * sum(candidate.pace.device_s for candidate in candidates)
         share = 1.0 if len(candidates) == 2 else 0.25
-        budget_s, patience_s = self._protocol.budget_s, 0.0
+        budget_s, recovery_s = self._protocol.budget_s, 0.0
         if block_s > _SLOW_BLOCK_S:
             batches, stopping = self._one_each(candidates), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
@@ -99,11 +99,11 @@ class Timer:
             batches = self._interleaved(candidates, block_s, min(_BATCH_S, warm_up_s))
             self._warm_up(batches, warm_up_s)
             if self._idles:
-                patience_s = min(_RECOVERY_S, budget_s or math.inf)
+                recovery_s = min(_RECOVERY_S, budget_s or math.inf)
         else:
             batches = self._in_turns(candidates)
             stopping = Stopping(0.01, 6, 0.0, share * (budget_s or min(max(0.15, 100 * block_s), 2.0)))
-        return Timing(self._sample(batches, stopping, patience_s))
+        return Timing(self._sample(batches, stopping, recovery_s))
 
     def race(self, candidates: Sequence[Candidate], budget_s: float) -> list[float]:
         """The relative times of any number of GPU kernels, which take turns for `budget_s`."""
@@ -119,13 +119,13 @@ class Timer:
             for times in zip(*blocks, strict=True)
         ]
 
-    def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, patience_s: float) -> list[Block]:
-        """In the first `patience_s`, it starts again whenever the device is not at its full speed."""
+    def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, recovery_s: float) -> list[Block]:
+        """In the first `recovery_s`, it starts again whenever the device is not at its full speed."""
         blocks: list[Block] = []
         first = started = self._now()
         while not stopping.met(blocks, self._now() - started):
             blocks += next(batches)
-            if self._now() - first < patience_s and not self._clock.at_full_speed():
+            if self._now() - first < recovery_s and not self._clock.at_full_speed():
                 blocks, started = [], self._now()
         return blocks
 

@@ -1,4 +1,4 @@
-"""The samples of one timing, and what they give."""
+"""The samples of one timing, and the estimates of time and ratio from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

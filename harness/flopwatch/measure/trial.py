@@ -1,4 +1,4 @@
-"""One kernel at one shape, in this process: check, time, and check again."""
+"""Measures one kernel at one shape in this process: check, time, and check again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ def try_kernel(
     alone: bool = False,
     screening: bool = False,
 ) -> Measurement:
-    """With no protocol it only checks. An exception from the kernel itself is the caller's to handle.
+    """Checks `subject` and, with a protocol, times it. An exception from the kernel is not caught.
 
     It is timed against the operation's `library`, the `tuned` one, and `baselines`, in that order; the first
     of `main` that names one of them moves it to the front. With `alone`, each is also timed by itself.
@@ -67,9 +67,9 @@ def try_kernel(
         workload = Workload(operation, problem, runtime)
         checker = Checker(workload, workload.bind(subject.launch))
         workload.renew()
-        checker.first()
+        checker.check_first_launches()
         if not screening:
-            checker.repeatedly()
+            checker.check_repeats()
         measurement = Measurement("ok")
         if protocol:
             checked = _libraries(workload, tuned, measurement) if library else []
@@ -89,11 +89,11 @@ def try_kernel(
 
 
 def _checked(workload: Workload, library: Library, *, returns: bool = False) -> _CheckedBaseline:
-    """A ratio to a wrong kernel would mean nothing, so baselines are checked too."""
+    """Checks a baseline, since a ratio to a wrong kernel would mean nothing."""
     launch = workload.bind(library.launch)
     checker = Checker(workload, launch, returns=returns)
     try:
-        checker.first()
+        checker.check_first_launches()
     except Wrong as fault:
         raise Unsupported(f"its baseline {library.name} is wrong: {fault}") from fault
     return _CheckedBaseline(library, Candidate(launch, workload.runtime.clock.pace(launch, checker.call_s)))
@@ -162,13 +162,14 @@ def _time(
         measurement.telemetry["event_overhead_us"] = round(1e6 * timer.overhead_s, 3)
     measurement.flags += sorted(monitor.flags()) + ["blocking_launch"] * subject.pace.blocking
 
-    checker.undamaged()
+    checker.check_buffers()
     if not checker.slow:
-        checker.not_remembering(subject)
-    _require_possible(workload, subject, time.value)
+        checker.check_not_memoized(subject)
+    _check_plausible(workload, subject, time.value)
 
 
-def _require_possible(workload: Workload, subject: Candidate, time_s: float) -> None:
+def _check_plausible(workload: Workload, subject: Candidate, time_s: float) -> None:
+    """Fails a time that the device's peaks, or the host's own clock, rule out."""
     runtime, problem, pace = workload.runtime, workload.problem, subject.pace
     device = runtime.device
     tflops, peak = workload.operation.flops(problem) / time_s / 1e12, device.peak_tflops.get(problem.dtype)
@@ -187,10 +188,10 @@ def _require_possible(workload: Workload, subject: Candidate, time_s: float) -> 
 
 
 def _check_again(workload: Workload, checker: Checker) -> None:
-    """On fresh inputs at the same addresses, which a remembered result cannot match."""
+    """Checks on fresh inputs at the same addresses, which a remembered result cannot match."""
     exact = workload.operation.exact_on_integers(workload.problem)
     for integers in (False, True) if exact else (False,):
         workload.renew(integers=integers)
-        checker.as_timed()
-        checker.repeatedly()
-    checker.undamaged()
+        checker.check_back_to_back()
+        checker.check_repeats()
+    checker.check_buffers()

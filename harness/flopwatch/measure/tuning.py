@@ -32,7 +32,7 @@ INCUMBENT = "present choice"
 
 
 def halve(choices: Sequence[T], score: Callable[[T, float | None], float | None]) -> list[tuple[T, float]]:
-    """The finalists and their scores, best first.
+    """Successive halving. Returns the finalists and their scores, best first.
 
     `score` takes a time budget, or None for a full measurement, and gives None for a choice that fails.
     A finalist that fails is replaced by the best of those that were dropped.
@@ -72,7 +72,10 @@ class Journal:
 
 @dataclass
 class Search:
-    """`choice` is None if no choice works. `gain` is the winner's speed over the choice that held before."""
+    """The outcome of tuning at one shape. `gain` is the winner's speed over the previous choice's.
+
+    `choice` is None if no choice works.
+    """
 
     choice: Choice | None = None
     changed: bool = False
@@ -160,7 +163,7 @@ class Tuner:
         return journal.entries[key]
 
     def _confirm(self, winner: Case, incumbent: Case, search: Search) -> None:
-        """The best of many noisy scores is too good, so the winner must win again on a fresh measurement."""
+        """Times the winner afresh against the previous choice, since the best of many scores is biased."""
         old = self.artifacts[incumbent.recipe]
         contested = winner != incumbent and old.status == "ok"
         contested = (
@@ -174,11 +177,11 @@ class Tuner:
         search.result = self.recorder.add_result(winner.recipe, winner.shape, measurement)
         wins = measurement.status == "ok"
         if wins and contested:
-            rival, margins = measurement.baselines[-1], Margins.of(self.executor.backend)
-            assert rival.ratio_low is not None and rival.ratio_high is not None
-            search.gain = rival.ratio
+            baseline, margins = measurement.baselines[-1], Margins.of(self.executor.backend)
+            assert baseline.ratio_low is not None and baseline.ratio_high is not None
+            search.gain = baseline.ratio
             wins = (
-                judge(rival.ratio_low, rival.ratio_high, within=margins.within, floor=margins.floor)
+                judge(baseline.ratio_low, baseline.ratio_high, within=margins.within, floor=margins.floor)
                 == "faster"
             )
         search.changed = wins and winner != incumbent

@@ -1,4 +1,4 @@
-"""A worker: opens the device, then does the jobs of one build until it is killed."""
+"""The worker process: opens the device, then runs the jobs of one build until it is killed."""
 
 import platform
 import traceback
@@ -41,7 +41,7 @@ def _failure(error: Exception) -> Measurement:
 
 def do(job: Job, runtime: Runtime) -> Measurement:
     def kernel(target: Target) -> Library:
-        entry = load(target, takes_turns=bool(job.rivals))
+        entry = load(target, shares_process=bool(job.rivals))
         return Library(target.name, runtime.adapt(entry, target.path), target.version)
 
     try:

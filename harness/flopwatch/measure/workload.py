@@ -1,4 +1,4 @@
-"""The buffers of one problem: random inputs, outputs, guard bands around both, and the right answer."""
+"""The buffers of one problem: random inputs, outputs, their guard bands, and the reference outputs."""
 
 import math
 import secrets
@@ -21,7 +21,7 @@ _CHUNK = 1 << 26
 
 
 def needed_bytes(operation: Operation, problem: Problem, runtime: Runtime) -> int:
-    """Operands and their copies, the reference, and room to compute it in fp64."""
+    """The memory for the operands and their copies, the reference, and computing it in fp64."""
     inputs, outputs = operation.inputs(problem), operation.outputs(problem)
     return (
         2 * sum(spec.bytes for spec in inputs)
@@ -88,13 +88,13 @@ class Workload:
         call, sets = partial(entry, **options) if options else entry, self._sets
         return lambda number: call(*sets[number % len(sets)])
 
-    def scramble(self, *, integers: bool = False, really: bool = True) -> None:
-        """New random inputs at the same addresses. The references no longer hold.
+    def scramble(self, *, integers: bool = False, in_place: bool = True) -> None:
+        """Draws new random inputs at the same addresses. The references no longer hold.
 
-        Unless `really`, the inputs stay as they are, after the same work and its effects on the machine.
+        Unless `in_place`, the inputs stay as they are, after the same work and its effects on the machine.
         """
         for buffer, original in zip(self.inputs, self._originals, strict=True):
-            target = (buffer.raw if really else original).view(buffer.tensor.dtype)
+            target = (buffer.raw if in_place else original).view(buffer.tensor.dtype)
             for part in target.split(_CHUNK):
                 values = torch.empty(part.shape, device=part.device)
                 if integers:
@@ -105,7 +105,7 @@ class Workload:
             original.copy_(buffer.raw)
 
     def renew(self, *, integers: bool = False) -> None:
-        """New inputs, and their right answer."""
+        """Draws new inputs, and computes their reference outputs."""
         self.references = ()
         self.scramble(integers=integers)
         self.exact = integers
@@ -119,16 +119,16 @@ class Workload:
         self.references = self.operation.reference(self.problem, *(buffer.tensor for buffer in self.inputs))
 
     def spread(self) -> None:
-        """Adds copies of the buffers, until going round them leaves nothing of a set in the cache.
+        """Adds copies of the buffers, until rotating through them leaves nothing of a set in the cache.
 
-        A small kernel's speed also depends on where its buffers lie, and going round averages that out.
+        A small kernel's speed also depends on where its buffers lie, and the rotation averages that out.
         """
         size = sum(buffer.spec.bytes for buffer in (*self.inputs, *self.outputs))
         count = min(_MOST_SETS, math.ceil(self.runtime.flush_bytes / size))
         self._sets += [[tensor.clone() for tensor in self._sets[0]] for _ in range(count - len(self._sets))]
 
     def damage(self) -> str | None:
-        """How a launch has written where it must not, if it has."""
+        """Describes a write to an input or a guard band, or is None if there was none."""
         for buffer in (*self.outputs, *self.inputs):
             if overrun := buffer.overrun():
                 return overrun

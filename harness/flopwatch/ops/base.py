@@ -1,4 +1,4 @@
-"""What an operation must say about itself. Importing this does not import torch."""
+"""The interface of an operation, and the types that it uses. Importing this does not import torch."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class Unsupported(Exception):
 
 
 class Operation(ABC):
-    """A variant's entry is called as `entry(*inputs, *outputs, **options)`."""
+    """What a kernel computes. A variant's entry is called as `entry(*inputs, *outputs, **options)`."""
 
     name: str = ""
     source: Path | None = None

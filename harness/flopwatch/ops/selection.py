@@ -1,4 +1,4 @@
-"""Reads the shapes that users type."""
+"""Parses shapes and suite names from the command line."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -40,13 +40,13 @@ def parse_shape(operation: Operation, text: str) -> Shape | None:
             return None
         pairs += zip(operation.dimensions, sizes, strict=True)
     given: Shape = {}
-    for name, spelled in pairs:
+    for name, written in pairs:
         key = (
             name.strip()
             if name.strip() in (*operation.dimensions, *operation.options)
             else name.strip().lower()
         )
-        value = _value(operation, key, spelled.strip())
+        value = _value(operation, key, written.strip())
         if value is None or key in given:
             return None
         given[key] = value
@@ -57,8 +57,8 @@ def select_shapes(operation: Operation, texts: Iterable[str]) -> list[Shape]:
     """The shapes and suites among `texts` that are this operation's, in order and once each."""
     shapes: list[Shape] = []
     for text in texts:
-        for spelled in operation.suites.get(text.lower(), [text]):
-            shape = parse_shape(operation, spelled)
+        for written in operation.suites.get(text.lower(), [text]):
+            shape = parse_shape(operation, written)
             if shape is not None and shape not in shapes:
                 shapes.append(shape)
     return shapes

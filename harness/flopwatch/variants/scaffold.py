@@ -1,4 +1,4 @@
-"""Writes a new variant that works as it is."""
+"""Writes a new, working variant from a template, for `flopwatch new`."""
 
 import re
 from importlib.resources import files

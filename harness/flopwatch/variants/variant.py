@@ -24,7 +24,7 @@ def format_choice(choice: Mapping[str, Value]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """`tree` is the top of the checkout that holds it; `shapes` are the only ones it may run at."""
+    """A manifest with one choice of [params]. `tree` is its checkout; it may run only at `shapes`."""
 
     manifest: Manifest
     folder: Path

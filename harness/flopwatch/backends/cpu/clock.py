@@ -29,7 +29,7 @@ def _timed(launch: Launch, buffers: int) -> float:
 
 
 class CpuClock(Clock):
-    """The cache is made cold by going round the sets of buffers, never by a flush."""
+    """The CPU's clock. A cache is made cold by rotating through sets of buffers, never by a flush."""
 
     # One library's idle threads spin, and starve the next.
     interleaves = False

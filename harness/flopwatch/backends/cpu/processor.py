@@ -1,4 +1,4 @@
-"""What Linux says of this machine's processor."""
+"""The CPU's model, instruction sets, cores and load, from /proc and /sys."""
 
 import os
 import platform
