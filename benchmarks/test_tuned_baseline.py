@@ -42,7 +42,6 @@ def timed_search(runtime, problem, protocol):
 def study(runtime, problem, protocol):
     solution, search_s = timed_search(runtime, problem, protocol)
     again, again_s = timed_search(runtime, problem, protocol)
-    assert again == solution
     workload = Workload(Gemm(), problem, runtime)
     workload.scramble()
     workload.spread()
@@ -70,6 +69,7 @@ def study(runtime, problem, protocol):
         "launch_ms": round(1e3 * tuned.pace.device_s, 4),
         "search_s": round(search_s, 2),
         "again_s": round(again_s, 4),
+        "remembered": again == solution,
         "best_other": round(max((over_tuned(other, 0.5) for other in nearest), default=0), 4),
         "pytorch": round(over_tuned(candidate(runtime.gemm(problem)), 0.3), 4),
     }
@@ -93,4 +93,4 @@ def test_the_tuned_baseline_is_the_fastest_solution_and_is_found_once(report, tm
     report(figures)
     assert max(row["best_other"] for row in rows) <= 1.01
     assert max(row["search_s"] for row in rows if row["launch_ms"] < 1) <= 2
-    assert max(row["again_s"] for row in rows) <= 0.05
+    assert all(row["remembered"] and row["again_s"] <= 0.05 for row in rows)

@@ -43,9 +43,11 @@ def test_the_fastest_correct_solution_is_found_once_and_stored(cli, tmp_path):
     )
     write_variant(tmp_path, "half", NK, backend="rocm", dtype="fp16")
 
-    def run(*only, **variables):
+    def run(*only, users=1, **variables):
         options = ["--backend", "rocm", "--shape", "16x24x40", "--cache", "hot", "--budget", 0.01, "--json"]
-        done = cli("run", *options, *only, env=machine.environment(fp32_output=False) | variables)
+        done = cli(
+            "run", *options, *only, env=machine.environment(fp32_output=False, users=users) | variables
+        )
         lines = Path(json.loads(done.stdout)["run_files"][0]).read_text().splitlines()
         results = by_variant(record for record in map(json.loads, lines) if record.get("record") == "result")
         return results, "racing" in done.stderr
@@ -66,9 +68,10 @@ def test_the_fastest_correct_solution_is_found_once_and_stored(cli, tmp_path):
 
     results, raced = run("--only", "plain")
     assert not raced and solutions(results["plain"])[1][1] == "101 fast"
-    # In another build of the same version, index 101 is the slow solution.
-    results, raced = run("--only", "plain", STAND_IN_FIRST_INDEX="101")
+    # In another build of the same version, index 101 is the slow solution. The GPU is shared, too.
+    results, raced = run("--only", "plain", users=2, STAND_IN_FIRST_INDEX="101")
     assert raced and solutions(results["plain"])[1][1] == "102 fast"
+    assert {path.read_text() for path in (machine.folder / "cache/baselines").glob("gemm-*")} == {"101 fast"}
     results, _ = run("--only", "plain", STAND_IN_VERSION="1500")
     assert results["plain"]["status"] == "ok"
     assert "loaded major version 0, and the headers are for 1" in results["plain"]["reason"]

@@ -80,14 +80,15 @@ def compile_binding(vendor: BlasLt, library: Path) -> Path:
 
 
 @cache
-def _binding(vendor: BlasLt) -> ctypes.CDLL:
+def _binding(vendor: BlasLt) -> ctypes.CDLL | str:
+    """The loaded binding, or why there is none: a failed build is not tried again for each problem."""
     loaded = loaded_libraries(vendor.file)
     if not loaded:
-        raise Unsupported(f"this PyTorch has not loaded {vendor.file}.so: install a build that does")
+        return f"this PyTorch has not loaded {vendor.file}.so: install a build that does"
     try:
         binding = ctypes.CDLL(str(compile_binding(vendor, Path(loaded[0]))))
-    except OSError as error:
-        raise Unsupported(f"the binding to {vendor.name} cannot be loaded: {error}") from error
+    except (Unsupported, OSError) as error:
+        return str(error)
     binding.lt_open.argtypes = [c_void_p, *[c_int64] * 3, c_int, c_int, c_bool, c_void_p, c_size_t, c_void_p]
     binding.lt_launch.argtypes = [c_void_p, c_char_p, *[c_void_p] * 3]
     for function in (binding.lt_open, binding.lt_find, binding.lt_launch):
@@ -100,7 +101,9 @@ class GemmSolutions:
 
     def __init__(self, vendor: BlasLt, problem: Problem, runtime: Runtime) -> None:
         self.name, self.version = vendor.name + TUNED, vendor.version
-        self._vendor, self._binding, self._gemm = vendor, _binding(vendor), c_void_p()
+        if isinstance(binding := _binding(vendor), str):
+            raise Unsupported(binding)
+        self._vendor, self._binding, self._gemm = vendor, binding, c_void_p()
         self._workspace = torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device=runtime.torch_device)
         self._found: set[str] = set()
         error = self._binding.lt_open(

@@ -149,9 +149,9 @@ class Executor:
         if not isinstance(answer, Measurement):
             return cast(Tuned | None, answer)
         self.vacate()
-        if running and len(search.skip) < _MOST_SKIPPED:
+        if running and answer.status != "unsupported" and len(search.skip) < _MOST_SKIPPED:
             return self.search(replace(search, skip=(*search.skip, running)))
-        return Tuned(reason=redact(f"its search {answer.status.replace('_', ' ')}: {answer.reason}"))
+        return Tuned(reason=redact(f"the race of solutions failed: {answer.reason}"))
 
 
 def _describe_exit(status: int, output: str) -> str:

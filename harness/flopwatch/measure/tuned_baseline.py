@@ -11,6 +11,7 @@ from flopwatch.backends.runtime import Candidate, Pace, Runtime
 from flopwatch.build.cache import digest
 from flopwatch.core.paths import cache_dir
 from flopwatch.measure.job import Tuned
+from flopwatch.measure.monitor import DISTURBANCES, Monitor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
 from flopwatch.measure.trial import try_kernel
@@ -42,7 +43,10 @@ def find_tuned(
     skip: Collection[str] = (),
     progress: Progress = lambda _: None,
 ) -> Tuned | None:
-    """The remembered solution, else the winner of a race. None if the operation has no tuned baseline."""
+    """The remembered solution, else the winner of a race. None if the operation has no tuned baseline.
+
+    The winner is remembered unless the GPU was shared or throttled during the race.
+    """
     try:
         solutions = operation.library_solutions(problem, runtime)
         if solutions is None:
@@ -54,12 +58,15 @@ def find_tuned(
         names = [name for name in solutions.names() if name not in skip]
         if not names:
             raise Unsupported("the library has no solution for these types, sizes and layout")
-        ranking = _race(Workload(operation, problem, runtime), solutions, names, protocol, progress)
+        with Monitor(runtime.read) as monitor:
+            ranking = _race(Workload(operation, problem, runtime), solutions, names, protocol, progress)
         for solution in ranking[:_MOST_CHECKED]:
             runtime.release()
             progress(solution)
             check = try_kernel(runtime, operation, problem, solutions.library(solution), None)
             if check.status == "ok":
+                if monitor.flags() & DISTURBANCES:
+                    return Tuned(solution)
                 # Another card of this model may have finished the same race first.
                 return Tuned(_remembered(path, solutions) or _remember(path, solution))
         raise Unsupported(f"the library's fastest solutions fail the check: {check.reason}")
