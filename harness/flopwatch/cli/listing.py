@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.core.formatting import format_duration, format_number
+from flopwatch.core.formatting import format_duration, format_interval, format_number
 from flopwatch.core.git import Repository
 from flopwatch.core.result_view import ResultView
 from flopwatch.core.revisions import is_relative
@@ -19,17 +19,18 @@ OpOption = Annotated[str | None, typer.Option("--op", metavar="OP", help="Such a
 DtypeOption = Annotated[str | None, typer.Option("--dtype", metavar="DTYPE", help="Such as bf16.")]
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 
-SPEED_COLUMNS = ("speed", "baseline", "ratio", "95% interval")
+SPEED_COLUMNS = ("speed", "baseline", "ratio", "95% interval", "other baselines", "of roofline")
 
 
 def speed_cells(result: ResultView) -> list[str | None]:
     speed = f"{format_number(result.rate)} {result.unit}" if result.rate else format_duration(result.time_s)
-    bounded = result.ratio_low is not None and result.ratio_high is not None
     return [
         speed if result.status == "ok" else result.status,
         format_number(result.baseline_rate),
         None if result.ratio is None else f"{result.ratio:.3f}",
-        f"{result.ratio_low:.3f} to {result.ratio_high:.3f}" if bounded else None,
+        format_interval(result.ratio_low, result.ratio_high),
+        ", ".join(f"{each.ratio:.3f} of {each.name}" for each in result.baselines[1:] if each.ratio) or None,
+        f"{result.roofline_share:.1%}" if result.roofline_share else None,
     ]
 
 

@@ -37,6 +37,7 @@ from flopwatch.workflows.recording import recording
 _EXTRA_INFO = {
     *("device", "protocol", "op", "dtype", "out_dtype", "shape", "tflops", "gbps", "flags"),
     *("baseline", "baseline_tflops", "ratio", "ratio_low", "ratio_high"),
+    *("baselines", "best_ratio", "roofline_share"),
 }
 
 
@@ -102,8 +103,10 @@ class Session:
         return view
 
     def _options(self, operation: Operation, problem: Problem, protocol: Protocol | None) -> dict[str, Any]:
-        tuned = find_tuned(self.runtime, operation, problem, protocol) if protocol else None
-        return {"tuned": tuned, "alone": True}
+        settings, tuned = self.project.settings, None
+        if protocol and settings.tuned_baseline:
+            tuned = find_tuned(self.runtime, operation, problem, protocol)
+        return {"tuned": tuned, "main": settings.main_baselines, "alone": True}
 
     def _variant(self, name: str, shape: str | tuple[int, ...], protocol: Protocol | None) -> Result:
         variant = discover(self.project.kernels, self.project.tree).one(self.backend.name, name)

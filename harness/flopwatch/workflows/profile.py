@@ -26,7 +26,7 @@ def profile(
     with recording(
         device_run(project, "profile", executor, protocol), [destination], len(wanted)
     ) as recorder:
-        sweep(executor, wanted, protocol, recorder, collector.add)
+        sweep(executor, wanted, protocol, recorder, collector.add, project.settings)
         profiles = collector.collect(recorder.write)
     with destination.open() as service:
         return recorder, profiles, [explain(service.result(result.id)) for result in recorder.results]

@@ -28,8 +28,7 @@ class _Progress:
             self._done += 1
             view = view_result(self._run, record)
             outcome = f"{format_number(view.rate)} {view.unit}" if view.rate else record.status
-            if view.ratio:
-                outcome += f", {format_number(view.ratio)} of {view.baseline}"
+            outcome += "".join(f", {format_number(b.ratio)} of {b.name}" for b in view.baselines if b.ratio)
             warn(f"[{self._done}/{self._total}] {record.variant} {format_shape(record.shape)}: {outcome}")
 
 

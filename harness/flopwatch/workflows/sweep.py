@@ -9,12 +9,12 @@ from pathlib import Path
 from flopwatch.build import build_all
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
-from flopwatch.core.project import Project
+from flopwatch.core.project import Project, Settings
 from flopwatch.core.records import Profile
 from flopwatch.core.result_view import ResultView, view_result
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.multi_gpu import on_each, share_out
-from flopwatch.measure.plan import Case, Wanted, choose_shapes
+from flopwatch.measure.plan import Case, Wanted, choose_shapes, require_main_baselines, with_baselines
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
 from flopwatch.measure.sweep import sweep
@@ -50,7 +50,10 @@ def sweep_project(
     wanted = choose_shapes(
         catalogue.select(backend.name, options.only), options.shapes, project.settings.shapes
     )
+    wanted = with_baselines(wanted, catalogue.select(backend.name))
     report_problems(catalogue)
+    if not project.exported_commit:  # An old commit may be from before the baseline.
+        require_main_baselines(project.settings, catalogue.variants)
     shares = share_out(wanted, [executor.device.name for executor in executors])
     busy = [(executor, share) for executor, share in zip(executors, shares, strict=True) if share]
     if len(busy) > 1:
@@ -65,7 +68,9 @@ def sweep_project(
                 project, "sweep", executor, options.protocol, declared=declared, note=options.note
             )
             recorders.append(stack.enter_context(recording(run, options.destinations, len(share))))
-            tasks.append(partial(_measure, executor, share, recorders[-1], options, made.profiles))
+            tasks.append(
+                partial(_measure, executor, share, recorders[-1], options, project.settings, made.profiles)
+            )
         on_each(tasks)
     made.run_files = [each.path for each in recorders]
     made.results = [view_result(each.run, result) for each in recorders for result in each.results]
@@ -94,13 +99,18 @@ def sweep_commits(
 
 
 def _measure(
-    executor: Executor, wanted: Wanted, recorder: Recorder, options: SweepOptions, profiles: list[Profile]
+    executor: Executor,
+    wanted: Wanted,
+    recorder: Recorder,
+    options: SweepOptions,
+    settings: Settings,
+    profiles: list[Profile],
 ) -> None:
     if options.counters is None:
-        sweep(executor, wanted, options.protocol, recorder)
+        sweep(executor, wanted, options.protocol, recorder, settings=settings)
         return
     from flopwatch.counters.collect import Collector
 
     collector = Collector(executor, options.protocol, options.counters, warn)
-    sweep(executor, wanted, options.protocol, recorder, collector.add)
+    sweep(executor, wanted, options.protocol, recorder, collector.add, settings)
     profiles += collector.collect(recorder.write)
