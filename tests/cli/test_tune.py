@@ -8,7 +8,7 @@ from flopwatch.build import Artifact
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.tuning import Journal, Tuner, halve
+from flopwatch.measure.tuning import Journal, Tuner, successive_halving
 from flopwatch.variants.discovery import discover
 from tests.support.records import make_run
 from tests.support.variants import write_variant
@@ -34,12 +34,14 @@ def test_halving_finds_the_best_of_noisy_choices_in_a_fraction_of_the_time():
         spent.append(budget_s or 0.6)
         return (1 - 0.01 * choice) * noise.gauss(1, 0.001 / spent[-1] ** 0.5)
 
-    assert halve(list(range(48))[::-1], score)[0][0] == 0
+    assert successive_halving(list(range(48))[::-1], score)[0][0] == 0
     assert sum(spent) < 48 * 0.6 / 4
 
 
 def test_a_finalist_that_fails_its_full_check_gives_way_to_the_next():
-    finalists = halve(range(20), lambda choice, budget_s: None if choice > 15 and not budget_s else choice)
+    finalists = successive_halving(
+        range(20), lambda choice, budget_s: None if choice > 15 and not budget_s else choice
+    )
     assert [choice for choice, _ in finalists] == [15, 14, 13]
 
 

@@ -10,7 +10,7 @@ from flopwatch.core.project import Project
 from flopwatch.core.runfile import read
 from flopwatch.measure.device_lock import lock_device
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.multi_gpu import open_executors, share_out
+from flopwatch.measure.multi_gpu import open_executors, split_sweep
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.variants.discovery import discover
@@ -37,13 +37,13 @@ def wanted(tmp_path, shapes, **keys):
 
 
 def test_a_shape_stays_on_one_card_and_each_model_gets_the_whole_sweep(tmp_path):
-    shares = share_out(wanted(tmp_path, ["8", "16"]), ["MI325X", "MI350X", "MI325X"])
+    shares = split_sweep(wanted(tmp_path, ["8", "16"]), ["MI325X", "MI350X", "MI325X"])
     assert spelled(shares) == [["a@8", "b@8"], ["a@8", "b@8", "a@16", "b@16"], ["a@16", "b@16"]]
 
 
 def test_one_shape_is_split_unless_a_variant_is_the_others_baseline(tmp_path):
-    assert spelled(share_out(wanted(tmp_path, ["8"]), ["X", "X"])) == [["a@8"], ["b@8"]]
-    assert spelled(share_out(wanted(tmp_path, ["8"], baseline=True), ["X", "X"])) == [["a@8", "b@8"], []]
+    assert spelled(split_sweep(wanted(tmp_path, ["8"]), ["X", "X"])) == [["a@8"], ["b@8"]]
+    assert spelled(split_sweep(wanted(tmp_path, ["8"], baseline=True), ["X", "X"])) == [["a@8", "b@8"], []]
 
 
 def test_all_devices_share_a_sweep_and_each_makes_its_own_run(tmp_path):

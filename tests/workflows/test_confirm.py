@@ -28,10 +28,10 @@ SHAPE = {"m": 16, "n": 16, "k": 16}
 
 def timed(job, time_of):
     ours = time_of(job.subject)
-    partners = {rival.name: time_of(rival) for rival in job.rivals} or {"BLAS": 1e-3}
+    baselines = {each.name: time_of(each) for each in job.baselines} or {"BLAS": 1e-3}
     baselines = [
         Baseline(name=name, time_s=theirs, ratio=r, ratio_low=r * 0.998, ratio_high=r * 1.002)
-        for name, theirs in partners.items()
+        for name, theirs in baselines.items()
         for r in [theirs / ours]
     ]
     return Measurement("ok", None, ours, ours * 0.998, ours * 1.002, baselines=baselines)
@@ -220,7 +220,7 @@ def drifting(executor):
     measure = executor.measure
 
     def once(job):
-        executor.drift = 1 if job.rivals else 1.5
+        executor.drift = 1 if job.baselines else 1.5
         return measure(job)
 
     executor.measure = once

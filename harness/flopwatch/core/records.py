@@ -115,7 +115,7 @@ class Baseline(Model):
     version: str | None = None
     details: dict[str, str] = Field({}, description="such as the library's chosen solution")
     time_s: Seconds | None = None
-    alone_time_s: Seconds | None = Field(None, description="timed with no partner in the same run")
+    alone_time_s: Seconds | None = Field(None, description="timed by itself in the same run")
     reported_rate: float | None = Field(None, description="of an import with no time, in the result's unit")
     ratio: float | None = None
     ratio_low: float | None = None

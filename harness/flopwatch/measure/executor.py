@@ -115,7 +115,7 @@ class Executor:
 
     def measure(self, job: Job) -> Measurement:
         self.device  # noqa: B018
-        builds = "any" if job.shares_worker else (job.subject, job.rivals)
+        builds = "any" if job.shares_worker else (job.subject, job.baselines)
         if self._loaded not in (None, builds):
             self.vacate()
         if self._worker is None:

@@ -35,7 +35,7 @@ class Tuned:
 class Job:
     """A request to check `subject` and, with a protocol, to time it against each baseline.
 
-    `operation` is the file that defines it, or None for GEMM. `rivals` are variants to time it against.
+    `operation` is the file that defines it, or None for GEMM. `baselines` are variants to time it against.
     With `shares_worker` it runs where the last such job ran. `try_kernel` describes the other fields.
     """
 
@@ -43,7 +43,7 @@ class Job:
     operation: Path | None
     problem: Problem
     protocol: Protocol | None
-    rivals: tuple[Target, ...] = ()
+    baselines: tuple[Target, ...] = ()
     library: bool = True
     tuned: Tuned | None = None
     main: tuple[str, ...] = ()

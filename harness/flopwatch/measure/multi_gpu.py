@@ -32,7 +32,7 @@ def open_executors(backend: Backend, devices: str, timeout_s: float) -> Iterator
         yield executors
 
 
-def share_out(wanted: Wanted, models: Sequence[str]) -> list[Wanted]:
+def split_sweep(wanted: Wanted, models: Sequence[str]) -> list[Wanted]:
     """One share for each card, given its model. Every model gets the whole sweep.
 
     The same sweep is always cut the same way, so a series stays on its card from night to night. A shape
@@ -52,7 +52,7 @@ def share_out(wanted: Wanted, models: Sequence[str]) -> list[Wanted]:
     return shares
 
 
-def on_each(tasks: Sequence[Callable[[], T]]) -> list[T]:
+def run_in_parallel(tasks: Sequence[Callable[[], T]]) -> list[T]:
     """Runs the tasks at once. If one fails, the others finish before its error is raised."""
     if len(tasks) == 1:
         return [tasks[0]()]

@@ -31,8 +31,10 @@ _FINALISTS = 3
 INCUMBENT = "present choice"
 
 
-def halve(choices: Sequence[T], score: Callable[[T, float | None], float | None]) -> list[tuple[T, float]]:
-    """Successive halving. Returns the finalists and their scores, best first.
+def successive_halving(
+    choices: Sequence[T], score: Callable[[T, float | None], float | None]
+) -> list[tuple[T, float]]:
+    """Returns the finalists and their scores, best first.
 
     `score` takes a time budget, or None for a full measurement, and gives None for a choice that fails.
     A finalist that fails is replaced by the best of those that were dropped.
@@ -113,7 +115,7 @@ class Tuner:
             scores = [(case, value) for case in built if (value := score(case, None)) is not None]
             finalists = sorted(scores, key=lambda pair: -pair[1])
         else:
-            finalists = halve(built, score)
+            finalists = successive_halving(built, score)
         search.finalists = [(case.recipe.tuning, value) for case, value in finalists]
         if finalists:
             self._confirm(finalists[0][0], incumbent, search)

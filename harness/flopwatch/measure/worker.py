@@ -39,13 +39,13 @@ def _failure(error: Exception) -> Measurement:
     return Measurement("crashed", f"{type(error).__name__}: {said[:1000]}")
 
 
-def do(job: Job, runtime: Runtime) -> Measurement:
+def run_job(job: Job, runtime: Runtime) -> Measurement:
     def kernel(target: Target) -> Library:
-        entry = load(target, shares_process=bool(job.rivals))
+        entry = load(target, shares_process=bool(job.baselines))
         return Library(target.name, runtime.adapt(entry, target.path), target.version)
 
     try:
-        subject, *baselines = map(kernel, (job.subject, *job.rivals))
+        subject, *baselines = map(kernel, (job.subject, *job.baselines))
     except LoadFailure as failure:
         return Measurement("build_failed", str(failure))
     try:
@@ -95,5 +95,5 @@ def serve(connection: Connection) -> None:
     while True:
         request = connection.recv()
         searching = isinstance(request, Search)
-        connection.send(_search(request, runtime, connection) if searching else do(request, runtime))
+        connection.send(_search(request, runtime, connection) if searching else run_job(request, runtime))
         runtime.release()

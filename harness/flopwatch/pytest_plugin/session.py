@@ -26,7 +26,7 @@ from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder, make_result, new_run
 from flopwatch.measure.trial import try_kernel
 from flopwatch.measure.tuned_baseline import find_tuned
-from flopwatch.measure.worker import describe, do
+from flopwatch.measure.worker import describe, run_job
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import DTYPE_BYTES, Library, Operation, Problem, default_out_dtype
 from flopwatch.ops.selection import parse_shape, require_known
@@ -117,7 +117,7 @@ class Session:
             measurement = Measurement(artifact.status, artifact.reason)
             if artifact.status == "ok":
                 options = self._options(variant.operation, case.problem, protocol)
-                measurement = do(case.job(artifact, protocol, **options), self.runtime)
+                measurement = run_job(case.job(artifact, protocol, **options), self.runtime)
                 unload()
         return make_result(
             self.run, variant.name, variant.operation, variant.problem(case.shape), measurement

@@ -13,7 +13,7 @@ from flopwatch.core.project import Project, Settings
 from flopwatch.core.records import Profile
 from flopwatch.core.result_view import ResultView, view_result
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.multi_gpu import on_each, share_out
+from flopwatch.measure.multi_gpu import run_in_parallel, split_sweep
 from flopwatch.measure.plan import Case, Wanted, choose_shapes, require_main_baselines, with_baselines
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
@@ -54,7 +54,7 @@ def sweep_project(
     report_problems(catalogue)
     if not project.exported_commit:  # An old commit may be from before the baseline.
         require_main_baselines(project.settings, catalogue.variants)
-    shares = share_out(wanted, [executor.device.name for executor in executors])
+    shares = split_sweep(wanted, [executor.device.name for executor in executors])
     busy = [(executor, share) for executor, share in zip(executors, shares, strict=True) if share]
     if len(busy) > 1:
         # Once, here: else each card would compile the same kernels at the same time.
@@ -71,7 +71,7 @@ def sweep_project(
             tasks.append(
                 partial(_measure, executor, share, recorders[-1], options, project.settings, made.profiles)
             )
-        on_each(tasks)
+        run_in_parallel(tasks)
     made.run_files = [each.path for each in recorders]
     made.results = [view_result(each.run, result) for each in recorders for result in each.results]
     return made
