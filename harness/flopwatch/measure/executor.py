@@ -133,8 +133,6 @@ class Executor:
 
         If a solution crashes or hangs the worker, the search starts again without it.
         """
-        if not self.backend.is_gpu:
-            return None
         self.device  # noqa: B018
         if self._loaded is not None:
             self.vacate()

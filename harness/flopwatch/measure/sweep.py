@@ -46,7 +46,7 @@ def sweep(
     order = {recipe: place for place, recipe in enumerate(dict.fromkeys(case.recipe for case in cases))}
     cases.sort(key=lambda case: (not case.variant.manifest.baseline, order[case.recipe]))
     problems: dict[str, _Baselines] = defaultdict(_Baselines)
-    if protocol and settings.tuned_baseline:
+    if protocol and settings.tuned_baseline and executor.backend.is_gpu:
         built = {case.key: case for case in cases if not case.refusal and artifacts[case.recipe].path}
         for key, case in built.items():
             search = Search(case.variant.operation.source, case.problem, protocol)
