@@ -8,7 +8,7 @@ import pytest
 
 from flopwatch.backends import get_backend
 from flopwatch.build import Recipe, build_all, cache
-from flopwatch.build.native import read_dependencies
+from flopwatch.build.binary import read_dependencies
 from flopwatch.variants.discovery import discover
 from tests.support.variants import NATIVE_GEMM, write_variant
 

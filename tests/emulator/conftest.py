@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from flopwatch.emulator.compiler import EmulatingCompiler
-from flopwatch.emulator.library import Library
+from flopwatch.emulator.library import EmulatorLibrary
 from tests.support.rocm import find_hipcc
 
 
@@ -18,7 +18,7 @@ def emulate(request, tmp_path_factory):
     subprocess.run(
         [*compiler.command(str(Path(__file__).with_name(source)), "gfx950", []), "-o", module], check=True
     )
-    libraries = {arch: Library(compiler.library(), arch) for arch in ("gfx942", "gfx950")}
+    libraries = {arch: EmulatorLibrary(compiler.library(), arch) for arch in ("gfx942", "gfx950")}
     loaded = ctypes.CDLL(str(module))
 
     def call(function, *arguments, arch="gfx950"):

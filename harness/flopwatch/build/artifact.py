@@ -1,4 +1,4 @@
-"""What a build leaves."""
+"""The result of a build."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from flopwatch.core.records import Build, KernelResources, Model, Status, new_id
 
 
 class Artifact(Model):
-    """`path` is the file to import, and `module` the name that it must be imported under."""
+    """A build's outcome. `path` is the file to import, and `module` the name to import it under."""
 
     status: Status
     reason: str | None = None

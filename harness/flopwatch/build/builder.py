@@ -1,4 +1,4 @@
-"""Builds many recipes at once."""
+"""Builds recipes in parallel."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from flopwatch.backends.base import Backend, Compiler
 from flopwatch.build.artifact import Artifact
 from flopwatch.build.cache import prune
-from flopwatch.build.command import Commands
+from flopwatch.build.command import CommandRunner
 from flopwatch.build.compiled import build_compiled
 from flopwatch.build.makefile import build_makefile
 from flopwatch.build.python import build_python
@@ -15,7 +15,7 @@ from flopwatch.build.recipe import Recipe
 from flopwatch.core.errors import InputError
 
 
-def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, commands: Commands) -> Artifact:
+def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, runner: CommandRunner) -> Artifact:
     manifest = recipe.variant.manifest
     if refusal := backend.arch_refusal(manifest.archs, recipe.arch):
         return Artifact(status="unsupported", reason=refusal)
@@ -24,7 +24,7 @@ def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, commands
         if recipe.variant.is_python:
             return build_python(recipe)
         assert compiler is not None
-        return (build_makefile if manifest.module else build_compiled)(recipe, compiler, commands)
+        return (build_makefile if manifest.module else build_compiled)(recipe, compiler, runner)
     except InputError as error:
         return Artifact(status="build_failed", reason=error.message)
 
@@ -32,19 +32,19 @@ def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, commands
 def build_all(
     recipes: Iterable[Recipe], backend: Backend, built: Callable[[Recipe, Artifact], None] | None = None
 ) -> dict[Recipe, Artifact]:
-    """In the order given. `built` is called as each ends. A failed build is an artifact, not an error."""
+    """Builds each recipe, and calls `built` as it ends. The result keeps their order, failed builds too."""
     unique = list(dict.fromkeys(recipes))
     compiler = backend.compiler() if any(not recipe.variant.is_python for recipe in unique) else None
-    commands = Commands()
+    runner = CommandRunner()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        futures = {pool.submit(_build, recipe, backend, compiler, commands): recipe for recipe in unique}
+        futures = {pool.submit(_build, recipe, backend, compiler, runner): recipe for recipe in unique}
         try:
             for future in as_completed(futures):
                 artifact = future.result()
                 if built:
                     built(futures[future], artifact)
         finally:
-            commands.stop()
+            runner.stop()
     artifacts = {recipe: future.result() for future, recipe in futures.items()}
     if any(artifact.compiler and not artifact.cached for artifact in artifacts.values()):
         prune()

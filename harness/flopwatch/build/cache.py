@@ -1,4 +1,4 @@
-"""The build cache. An entry holds while every file that the build read has the content it had.
+"""The build cache. An entry is valid while no file that the build read has changed.
 
 Files inside the checkout are named relative to it, so an export of another commit finds the same entry.
 """
@@ -45,7 +45,7 @@ def content_hash(path: Path) -> str | None:
 
 @contextmanager
 def _locked(how: int) -> Iterator[None]:
-    """Shared to take or add an entry, and exclusive to remove some."""
+    """Holds the cache's lock: shared to read or add an entry, exclusive to remove entries."""
     with (cache_dir("locks") / "builds.lock").open("a+") as lock:
         fcntl.flock(lock, how)
         yield
@@ -73,8 +73,8 @@ class _Entry(Model):
     artifact: Artifact
 
 
-class Slot:
-    """The entries for one command line. `searched` are the folders in which it looks for headers."""
+class CacheSlot:
+    """The cache entries of one command line. `searched` are its include folders."""
 
     def __init__(self, key: object, tree: Path, searched: Sequence[Path]) -> None:
         self._folder = cache_dir("builds") / digest(_VERSION, key)
@@ -85,7 +85,7 @@ class Slot:
         return str(path.relative_to(self._tree) if path.is_relative_to(self._tree) else path)
 
     def _namesakes(self, files: Iterable[str]) -> list[str]:
-        # A new header can hide one of the same name that lies later on the search path.
+        """The searched files named like one of `files`. A new one can hide a header later on the path."""
         names = {name.rpartition("/")[2] for name in files}
         return sorted(
             {
@@ -103,7 +103,7 @@ class Slot:
                     entry = _Entry.model_validate_json((folder / "entry.json").read_bytes())
                     module = entry.artifact.path and folder / entry.artifact.path
                     if (
-                        all(content_hash(self._tree / name) == held for name, held in entry.files.items())
+                        all(content_hash(self._tree / name) == stored for name, stored in entry.files.items())
                         and self._namesakes(entry.files) == entry.namesakes
                         and (module is None or module.is_file())
                     ):
@@ -111,7 +111,7 @@ class Slot:
                         return entry.artifact.model_copy(update={"path": module, "cached": True})
         return None
 
-    def keep(self, artifact: Artifact, read: Iterable[Path], started_ns: int, *, reusable: bool) -> Artifact:
+    def store(self, artifact: Artifact, read: Iterable[Path], started_ns: int, *, reusable: bool) -> Artifact:
         """Moves the module into the cache. It will be found again only if `reusable`."""
         paths = {Path(os.path.normpath(path)) for path in read}
         # The checkout's own files first: they are the likeliest to differ.

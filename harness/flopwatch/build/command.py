@@ -20,7 +20,7 @@ _ERROR = re.compile(
 
 
 def clip_log(log: str) -> str:
-    """Keeps both ends: the first error is near the start, and the summary at the end."""
+    """Cuts the middle out of a long log: the first error is near the start, and the summary at the end."""
     if len(log) <= LOG_CHARACTERS:
         return log
     half = LOG_CHARACTERS // 2 - 50
@@ -32,15 +32,15 @@ def first_error(log: str) -> str | None:
 
 
 @dataclass
-class Commands:
-    """The commands of one batch of builds, so that an interrupt can stop them all."""
+class CommandRunner:
+    """Runs the commands of a batch of builds, and kills them all on an interrupt."""
 
     _running: set[int] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _stopped: bool = False
 
     def run(self, command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> tuple[int, str]:
-        """The exit status, and all that it printed."""
+        """Returns the exit status and the output, with stderr merged in."""
         with self._lock:
             if self._stopped:
                 raise KeyboardInterrupt
@@ -58,7 +58,10 @@ class Commands:
             output, _ = process.communicate(timeout=BUILD_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            output = process.communicate()[0] + f"\nerror: no end after {BUILD_TIMEOUT_S} s\n".encode()
+            output = (
+                process.communicate()[0]
+                + f"\nerror: the build timed out after {BUILD_TIMEOUT_S} s\n".encode()
+            )
         finally:
             with self._lock:
                 self._running.discard(process.pid)

@@ -11,10 +11,16 @@ from pathlib import Path
 
 from flopwatch.backends.base import Compiler
 from flopwatch.build.artifact import Artifact
-from flopwatch.build.cache import Slot, digest
-from flopwatch.build.command import Commands
-from flopwatch.build.dynamic_lds import forget_dynamic_lds
-from flopwatch.build.native import PYTHON_ABI, compiler_variables, examine, failed, read_dependencies
+from flopwatch.build.binary import (
+    PYTHON_ABI,
+    compiler_variables,
+    failed_build,
+    inspect_module,
+    read_dependencies,
+)
+from flopwatch.build.cache import CacheSlot, digest
+from flopwatch.build.command import CommandRunner
+from flopwatch.build.dynamic_lds import mark_dynamic_lds
 from flopwatch.build.recipe import Recipe
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.formatting import format_value
@@ -25,17 +31,17 @@ _SOURCE_ERROR = re.compile(r"[:(]\d+[:)].*\berror\b")
 
 
 def _multiarch_includes(python: Path) -> list[str]:
-    """Debian keeps pyconfig.h apart, where a compiler with its own sysroot does not look.
+    """An include folder for Debian's per-arch pyconfig.h, which a compiler with its own sysroot misses.
 
-    A link shows it that one folder, since the rest of /usr/include would hide the sysroot's headers.
+    It holds a link to that one folder, since the rest of /usr/include would hide the sysroot's headers.
     """
     multiarch = sysconfig.get_config_var("MULTIARCH")
-    if not multiarch or not (apart := python.parent / multiarch / python.name).is_dir():
+    if not multiarch or not (per_arch := python.parent / multiarch / python.name).is_dir():
         return []
-    folder = cache_dir("python-headers") / digest(apart)
+    folder = cache_dir("python-headers") / digest(per_arch)
     (folder / multiarch).mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
-        (folder / multiarch / python.name).symlink_to(apart)
+        (folder / multiarch / python.name).symlink_to(per_arch)
     return [str(folder)]
 
 
@@ -51,7 +57,7 @@ def python_includes() -> list[str]:
     return [python, *_multiarch_includes(Path(python)), pybind11.get_include()]
 
 
-def build_compiled(recipe: Recipe, compiler: Compiler, commands: Commands) -> Artifact:
+def build_compiled(recipe: Recipe, compiler: Compiler, runner: CommandRunner) -> Artifact:
     variant, manifest = recipe.variant, recipe.variant.manifest
     assert manifest.source is not None
     stock = bundled("kernels") / "include"
@@ -74,14 +80,14 @@ def build_compiled(recipe: Recipe, compiler: Compiler, commands: Commands) -> Ar
         compiler_variables(environment),
     )
     searched = [variant.folder, *((variant.folder / folder).resolve() for folder in includes)]
-    slot = Slot(key, variant.tree, searched)
+    slot = CacheSlot(key, variant.tree, searched)
     if cached := slot.find():
         return cached
 
     with tempfile.TemporaryDirectory(prefix="flopwatch-build-") as scratch:
         module, dependencies = Path(scratch) / "kernel.so", Path(scratch) / "kernel.d"
         started_ns = time.time_ns()
-        status, output = commands.run(
+        status, output = runner.run(
             [*command, "-MD", "-MF", str(dependencies), "-o", str(module)],
             variant.folder,
             environment | {"TMPDIR": scratch},
@@ -89,13 +95,15 @@ def build_compiled(recipe: Recipe, compiler: Compiler, commands: Commands) -> Ar
         log = f"$ {shlex.join(command)}\n{output}"
         read = read_dependencies(dependencies, variant.folder)
         if status == 0 and module.is_file():
-            artifact = examine(module, log, compiler, recipe.arch)
-            forget_dynamic_lds(artifact.kernels, read)
+            artifact = inspect_module(module, log, compiler, recipe.arch)
+            mark_dynamic_lds(artifact.kernels, read)
         else:
-            artifact = failed(output, compiler, f"the compiler ended with status {status} and no module")
+            artifact = failed_build(
+                output, compiler, f"the compiler ended with status {status} and no module"
+            )
             artifact.log = f"$ {shlex.join(command)}\n{artifact.log}"
         # A mistake in the source will be there next time; a missing file or a killed compiler may not.
-        lasting = artifact.status == "ok" or (
+        deterministic = artifact.status == "ok" or (
             bool(_SOURCE_ERROR.search(output)) and "fatal error" not in output
         )
-        return slot.keep(artifact, read, started_ns, reusable=lasting and bool(read))
+        return slot.store(artifact, read, started_ns, reusable=deterministic and bool(read))

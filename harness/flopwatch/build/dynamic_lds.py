@@ -1,4 +1,4 @@
-"""Finds kernels whose launch adds to their static LDS. No compiler reports that, so the source is read."""
+"""Finds kernels that use dynamic LDS as well as static. No compiler reports it, so the source is read."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -35,8 +35,8 @@ def _body_end(text: str, start: int) -> int:
     return len(text)
 
 
-def forget_dynamic_lds(kernels: Sequence[KernelResources], sources: Iterable[Path]) -> None:
-    """Makes their `lds_bytes` unknown. A declaration outside any kernel may serve each of them."""
+def mark_dynamic_lds(kernels: Sequence[KernelResources], sources: Iterable[Path]) -> None:
+    """Clears `lds_bytes` where a kernel declares dynamic LDS. A declaration outside any counts for all."""
     sized = [kernel for kernel in kernels if kernel.lds_bytes]
     for path in sources if sized else ():
         if _VENDORS.search(str(path)) or not re.search(rb"__shared__|HIP_DYNAMIC", path.read_bytes()):

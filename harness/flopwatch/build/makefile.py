@@ -1,4 +1,4 @@
-"""Builds a variant through its own Makefile, in a mirror, so the user's tree stays as it was."""
+"""Builds a variant through its own Makefile, in a shadow tree, so the user's tree is unchanged."""
 
 import os
 import re
@@ -12,13 +12,19 @@ from pathlib import Path
 
 from flopwatch.backends.base import Compiler
 from flopwatch.build.artifact import Artifact
-from flopwatch.build.cache import Slot
-from flopwatch.build.command import Commands
+from flopwatch.build.binary import (
+    PYTHON_ABI,
+    compiler_variables,
+    failed_build,
+    inspect_module,
+    read_dependencies,
+)
+from flopwatch.build.cache import CacheSlot
+from flopwatch.build.command import CommandRunner
 from flopwatch.build.compiled import python_includes
-from flopwatch.build.dynamic_lds import forget_dynamic_lds
-from flopwatch.build.mirror import Mirror
-from flopwatch.build.native import PYTHON_ABI, compiler_variables, examine, failed, read_dependencies
+from flopwatch.build.dynamic_lds import mark_dynamic_lds
 from flopwatch.build.recipe import Recipe
+from flopwatch.build.shadow_tree import ShadowTree
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.redact import child_environment
 
@@ -29,7 +35,7 @@ _WRITES = re.compile(r"""(?<!\S)(-o\s*|-MF\s*|tee\s+(?:-a\s+)?|[\d&]?>>?\s*)("[^
 _PRODUCTS = (".so", ".o", ".d", ".log", ".pyc")
 
 
-def build_makefile(recipe: Recipe, compiler: Compiler, commands: Commands) -> Artifact:
+def build_makefile(recipe: Recipe, compiler: Compiler, runner: CommandRunner) -> Artifact:
     variant, name = recipe.variant, recipe.variant.manifest.module
     assert name is not None
     if shutil.which("make") is None:
@@ -37,23 +43,23 @@ def build_makefile(recipe: Recipe, compiler: Compiler, commands: Commands) -> Ar
     with tempfile.TemporaryDirectory(prefix="flopwatch-make-") as temporary:
         scratch = Path(temporary).resolve()
         started_ns = time.time_ns()
-        mirror = Mirror(variant.folder, variant.tree, scratch)
-        folder = mirror.folder
-        environment = _environment(recipe, compiler, mirror.root)
+        shadow = ShadowTree(variant.folder, variant.tree, scratch)
+        folder = shadow.folder
+        environment = _environment(recipe, compiler, shadow.root)
         variables = {
             "LOGDIR": str(scratch),
             **_compiler_overrides(folder, compiler, recipe.arch),
-            **recipe.make_variables(mirror.root),
+            **recipe.make_variables(shadow.root),
         }
         make = ["make", "--always-make", *(f"{key}={value}" for key, value in variables.items())]
 
         def portable(text: str) -> str:
             return (
-                text.replace(f"{mirror.root}/", "").replace(str(scratch), "").replace(str(variant.tree), "")
+                text.replace(f"{shadow.root}/", "").replace(str(scratch), "").replace(str(variant.tree), "")
             )
 
         # The dry run shows every variable's effect on the commands, wherever it was set.
-        _, plan = commands.run([*make, "--dry-run"], folder, environment)
+        _, plan = runner.run([*make, "--dry-run"], folder, environment)
         key = (
             portable(_without_log_names(plan)),
             name,
@@ -65,12 +71,12 @@ def build_makefile(recipe: Recipe, compiler: Compiler, commands: Commands) -> Ar
             {key: portable(value) for key, value in compiler_variables(environment).items()},
             variant.manifest.env,
         )
-        slot = Slot(key, variant.tree, [variant.folder])
+        slot = CacheSlot(key, variant.tree, [variant.folder])
         if cached := slot.find():
             return cached
 
-        _, reads = commands.run([*make, "--dry-run", "--debug=v"], folder, environment)
-        outputs = _clear_outputs(mirror, plan, name)
+        _, reads = runner.run([*make, "--dry-run", "--debug=v"], folder, environment)
+        outputs = _clear_outputs(shadow, plan, name)
         # GCC, also under nvcc, and Clang each list what they include when these are set.
         rules, headers = scratch / "gcc.d", scratch / "clang.headers"
         tracing = {
@@ -78,19 +84,19 @@ def build_makefile(recipe: Recipe, compiler: Compiler, commands: Commands) -> Ar
             "CC_PRINT_HEADERS": "1",
             "CC_PRINT_HEADERS_FILE": str(headers),
         }
-        status, output = commands.run(make, folder, environment | tracing | {"TMPDIR": str(scratch)})
+        status, output = runner.run(make, folder, environment | tracing | {"TMPDIR": str(scratch)})
         log = portable(f"$ {shlex.join(make)}\n{output}")
         # A compiler piped into tee fails with status 0.
         built = _modules(name, [*outputs, *sorted(folder.rglob(f"{name}*"))])
         if not built or status != 0 or _COMPILE_ERROR.search(output):
-            return failed(
+            return failed_build(
                 log, compiler, f"make ended with status {status} and no {name}*.so: check the key 'module'"
             )
 
-        read = mirror.originals(_inputs(folder, rules, headers, f"{plan}\n{reads}", {*outputs, *built}))
-        artifact = examine(built[0], log, compiler, recipe.arch)
-        forget_dynamic_lds(artifact.kernels, read)
-        return slot.keep(artifact, read, started_ns, reusable=True)
+        read = shadow.originals(_inputs(folder, rules, headers, f"{plan}\n{reads}", {*outputs, *built}))
+        artifact = inspect_module(built[0], log, compiler, recipe.arch)
+        mark_dynamic_lds(artifact.kernels, read)
+        return slot.store(artifact, read, started_ns, reusable=True)
 
 
 def _modules(name: str, paths: list[Path]) -> list[Path]:
@@ -98,22 +104,22 @@ def _modules(name: str, paths: list[Path]) -> list[Path]:
     return [path for path in paths if re.fullmatch(rf"{name}(\.(.+\.)?so)?", path.name) and path.is_file()]
 
 
-def _clear_outputs(mirror: Mirror, plan: str, name: str) -> list[Path]:
-    """Removes what an earlier make left, lest it pass for new. Returns what compilers will write."""
+def _clear_outputs(shadow: ShadowTree, plan: str, name: str) -> list[Path]:
+    """Removes stale outputs of an earlier make, and returns the paths that compilers will write."""
     outputs = []
     for how, target in _WRITES.findall(plan):
-        path = Path(os.path.normpath(mirror.folder / target.strip("\"'")))
+        path = Path(os.path.normpath(shadow.folder / target.strip("\"'")))
         if len(path.name) < 256:
-            mirror.prepare(path, stale=how.startswith("-o"))
+            shadow.prepare(path, stale=how.startswith("-o"))
             outputs += [path] if how.startswith("-o") else []
-    for stale in _modules(name, list(mirror.folder.rglob(f"{name}*"))):
+    for stale in _modules(name, list(shadow.folder.rglob(f"{name}*"))):
         stale.unlink()
     # One with a fixed, absolute path is the user's own file, and not ours to move into the cache.
-    return [path for path in outputs if not mirror.originals([path]) & {path}]
+    return [path for path in outputs if not shadow.originals([path]) & {path}]
 
 
 def _inputs(folder: Path, rules: Path, headers: Path, plan: str, outputs: set[Path]) -> list[Path]:
-    """The files that the build read, and perhaps some more."""
+    """The files that the build read. It may list more than that."""
     # A Makefile that writes its own dependency files hides the headers from GCC's tracing.
     included = [path for file in (rules, *folder.rglob("*.d")) for path in read_dependencies(file, folder)]
     if headers.is_file():
@@ -139,7 +145,7 @@ def _programs(plan: str, search_path: str) -> list[tuple[str, int]]:
 
 
 def _compiler_overrides(folder: Path, compiler: Compiler, arch: str) -> dict[str, str]:
-    """For variables that fix a compiler's path, as in HIPCXX = /opt/rocm/bin/hipcc."""
+    """Overrides for variables that hard-code a compiler's path, as in HIPCXX = /opt/rocm/bin/hipcc."""
     text = "\n".join(path.read_text(errors="replace") for path in folder.glob("*akefile"))
     return {
         variable: other
@@ -160,7 +166,7 @@ def _environment(recipe: Recipe, compiler: Compiler, root: Path) -> dict[str, st
         if name not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")
     }
     environment |= compiler.make_environment(recipe.arch)
-    # `python3 -m pybind11` and `python3-config` must speak of the Python that will import the module.
+    # `python3 -m pybind11` and `python3-config` must describe the Python that will import the module.
     pythons = [str(Path(sys.executable).parent), str(Path(sys.base_prefix) / "bin")]
     path = environment.get("PATH", os.defpath)
     environment["PATH"] = os.pathsep.join(

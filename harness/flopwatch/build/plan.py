@@ -1,4 +1,4 @@
-"""What to build when there is no device to ask."""
+"""Chooses the recipes for a build with no device."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from flopwatch.variants.variant import Variant
 
 
 def recipes_for(wanted: Sequence[tuple[Variant, Shape]], arch: str) -> list[Recipe]:
-    """One for each variant; where sizes are compiled in, one for each shape that it takes."""
+    """One recipe for each variant; where sizes are compiled in, one for each shape that it takes."""
     recipes = (
         Recipe.of(variant, arch, shape)
         for variant, shape in wanted

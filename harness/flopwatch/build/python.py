@@ -1,4 +1,4 @@
-"""A Python variant needs no compiler: its build is a check of its syntax and a hash of its code."""
+"""Builds a Python variant: checks its syntax and hashes its code."""
 
 import ast
 import os
@@ -10,7 +10,7 @@ from flopwatch.build.recipe import Recipe
 
 
 def search_path(recipe: Recipe) -> list[Path]:
-    """Where the variant's own imports are looked for."""
+    """The folders that are searched for the variant's own imports."""
     variant = recipe.variant
     source = variant.folder / recipe.expand(variant.manifest.source or ".")
     folders = [

@@ -1,4 +1,4 @@
-"""A recipe: a variant with everything settled that a build depends on."""
+"""The inputs of one build: a variant, an arch, tuning values and perhaps a shape."""
 
 import re
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def compiles_shape_in(variant: Variant) -> bool:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`shape` is set only if the sizes are compiled in, so shapes that share a build share a recipe."""
+    """One build's inputs. `shape` is set only if sizes are compiled in, so other shapes share a recipe."""
 
     variant: Variant
     arch: str
@@ -53,7 +53,7 @@ class Recipe:
 
     @property
     def values(self) -> Choice:
-        """What the kernel is given: as macros, make variables or keyword arguments."""
+        """The parameter values, which reach the kernel as macros, make variables or keyword arguments."""
         return self.variant.params | self.tuning
 
     def expand(self, text: str, root: Path | None = None) -> str:

@@ -1,4 +1,4 @@
-"""The emulator as a backend. It is not among those that `flopwatch run` can choose."""
+"""The emulator as a backend. `flopwatch run` cannot select it."""
 
 from __future__ import annotations
 

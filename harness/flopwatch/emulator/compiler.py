@@ -38,7 +38,7 @@ class EmulatingCompiler(Compiler):
         if clang is None:
             raise EnvironmentFailure(
                 f"the emulator needs the clang++ behind {self.hipcc.program}, and finds none: set "
-                "ROCM_PATH to a whole ROCm, or to the folder of: flopwatch toolchain install rocm",
+                "ROCM_PATH to a full ROCm, or to the folder of: flopwatch toolchain install rocm",
                 code="no_compiler",
             )
         return clang
@@ -57,7 +57,7 @@ class EmulatingCompiler(Compiler):
         return [*self._driver(arch), "-std=c++20", "-fPIC", "-shared", "-fvisibility=hidden", source, *flags]
 
     def _script(self, arch: str) -> Path:
-        """The driver as a hipcc, for Makefiles."""
+        """A script named hipcc that runs the driver, for Makefiles."""
         home = cache_dir("emulator") / digest(self._driver(arch))
         script = home / "bin/hipcc"
         with FileLock(f"{home}.lock"):
@@ -83,7 +83,7 @@ class EmulatingCompiler(Compiler):
         return next((line[:500] for line in log.splitlines() if line.startswith(REFUSAL)), None)
 
     def library(self) -> Path:
-        """Built on first use."""
+        """The emulator's shared library, which is built on first use."""
         sources = _contents("machine/*", "include/emulator/abi.h")
         path = cache_dir("emulator") / f"{digest(self.hipcc.identity(''), sources)}.so"
         with FileLock(f"{path}.lock"):

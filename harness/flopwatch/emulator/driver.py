@@ -1,4 +1,4 @@
-"""Stands in for hipcc: `driver.py CLANG HIPCC ARCH ARGUMENT...` builds the same source for the emulator."""
+"""The emulator's compiler driver: `driver.py CLANG HIPCC ARCH ARGUMENT...` takes hipcc's arguments."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flopwatch.emulator.rewrite import rewrite
 
-# Starts the line which says that the source is sound, and only the emulator cannot build it.
+# Starts the line which says that the source is valid, and only the emulator cannot build it.
 REFUSAL = "the emulator cannot model this source: "
 _INCLUDE = Path(__file__).with_name("include")
 _SOURCES = (".cpp", ".cc", ".cxx", ".cu", ".hip")
@@ -95,11 +95,11 @@ def main(clang: str, hipcc: str, arch: str, *arguments: str) -> int:
     ]
     status, said = _build(clang, arch, sources, options)
     if status:
-        # Whose fault it is, the real compiler decides.
+        # If hipcc rejects the source too, the error is the source's; otherwise it is the emulator's limit.
         real = [hipcc, f"--offload-arch={arch}", "-fsyntax-only", *_flat(grouped, "-o", "-c", "-MD", "-MF")]
-        verdict = subprocess.run(real, capture_output=True, errors="replace", check=False)
+        checked = subprocess.run(real, capture_output=True, errors="replace", check=False)
         first = next((line for line in said.splitlines() if "error" in line), said.strip())
-        said = verdict.stderr if verdict.returncode else f"{REFUSAL}{first}\n{said}"
+        said = checked.stderr if checked.returncode else f"{REFUSAL}{first}\n{said}"
     print(said, end="", file=sys.stderr)
     return status
 

@@ -1,4 +1,4 @@
-"""The emulator's library, seen from Python."""
+"""ctypes bindings of the emulator's shared library."""
 
 import ctypes
 import re
@@ -14,8 +14,8 @@ _COUNTS = (
 _LINE_BYTES = 128
 
 
-class Report(ctypes.Structure):
-    """Of one call of an entry. It mirrors the struct in machine/state.h."""
+class CallReport(ctypes.Structure):
+    """The verdict and counts of one call of an entry. It matches Report in machine/state.h."""
 
     _fields_ = (
         ("verdict", ctypes.c_int),
@@ -25,7 +25,7 @@ class Report(ctypes.Structure):
     )
 
     def counts(self) -> dict[str, float]:
-        """A ratio with nothing to divide by is left out."""
+        """The totals and their ratios. A ratio whose divisor is zero is left out."""
         ratios = {
             "lds_conflicts_per_access": (self.lds_conflicts, self.lds_cycles - self.lds_conflicts),
             "global_transactions_per_wave": (self.global_transactions, self.waves),
@@ -35,25 +35,25 @@ class Report(ctypes.Structure):
         return totals | {name: round(part / whole, 3) for name, (part, whole) in ratios.items() if whole}
 
 
-class Library:
-    """Load it before any emulated module: their calls of it are resolved when they are imported."""
+class EmulatorLibrary:
+    """The loaded library. Load it before any emulated module, whose symbols are resolved on import."""
 
     def __init__(self, path: Path, arch: str) -> None:
         self._library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
         self._cdna4 = arch == "gfx950"
 
     def begin(self, tensors: Sequence[tuple[int, int]]) -> None:
-        """Kernels may touch these ranges of addresses, each a start and an end, until the next `begin`."""
+        """Starts a call, in which kernels may access these (start, end) ranges of addresses."""
         ranges = (ctypes.c_size_t * (2 * len(tensors)))(*(edge for pair in tensors for edge in pair))
         self._library.emu_begin(ctypes.c_bool(self._cdna4), ranges, len(tensors))
 
-    def end(self) -> Report:
-        report = Report()
+    def end(self) -> CallReport:
+        report = CallReport()
         self._library.emu_end(ctypes.byref(report))
         return report
 
 
-def locate(symbolizer: str | None, module: Path, site: int) -> str:
+def source_lines(symbolizer: str | None, module: Path, site: int) -> str:
     """The source lines of an instruction, innermost first, as the end of a message; empty if unknown."""
     if not (symbolizer and site):
         return ""

@@ -8,7 +8,7 @@ from flopwatch.measure.plan import Wanted, choose_shapes
 from flopwatch.variants.variant import Variant
 
 # About a minute for a kernel that uses the matrix unit.
-_MOST_FLOPS = 2 * 2048**3
+_MAX_FLOPS = 2 * 2048**3
 
 
 def _round_up(number: int, step: int) -> int:
@@ -16,7 +16,7 @@ def _round_up(number: int, step: int) -> int:
 
 
 def small_shapes(variant: Variant) -> list[Shape]:
-    """A square, and one with three different sizes and an odd number of K steps."""
+    """A square shape, and one with three different sizes and an odd number of K steps."""
     m, n, k = (variant.multiple_of.get(name, 1) for name in "mnk")
     side = _round_up(max(256, 2 * m, 2 * n), math.lcm(m, n, k))
     oblong: Shape = {"m": 2 * _round_up(128, m), "n": 3 * _round_up(128, n), "k": 5 * _round_up(64, k)}
@@ -38,6 +38,6 @@ def emulated_shapes(variants: Sequence[Variant], asked: Sequence[str]) -> Wanted
 def refusal(variant: Variant, shape: Shape, *, asked: bool) -> str | None:
     if variant.is_python:
         return "the emulator runs HIP source, not Python"
-    if not asked and variant.operation.flops(variant.problem(shape)) > _MOST_FLOPS:
-        return "emulating so large a shape takes minutes or hours: to insist, name it with --shape"
+    if not asked and variant.operation.flops(variant.problem(shape)) > _MAX_FLOPS:
+        return "emulating so large a shape takes minutes or hours: to run it anyway, name it with --shape"
     return None

@@ -1,4 +1,4 @@
-"""Turns the three things in preprocessed HIP that are not C++ into calls of the emulator. Lines stay put."""
+"""Rewrites __shared__, <<< >>> and inline assembly in preprocessed HIP as C++. Line numbers are kept."""
 
 import itertools
 import json
@@ -19,23 +19,23 @@ Edit = tuple[int, int, str]
 
 
 def rewrite(source: str) -> str:
-    bare, numbers = _bare(source), itertools.count()
+    masked, numbers = _mask(source), itertools.count()
     pieces, done = [], 0
-    for token in _TOKEN.finditer(bare):
+    for token in _TOKEN.finditer(masked):
         if token.start() < done:
             continue
         if token[0] == "__shared__":
-            start, end, text = _shared(source, bare, token.start(), numbers)
+            start, end, text = _shared(source, masked, token.start(), numbers)
         elif token[0] == "<<<":
-            start, end, text = _launch(source, bare, token.start())
+            start, end, text = _launch(source, masked, token.start())
         else:
-            start, end, text = _assembly(source, bare, token.start(), token.end() - 1)
+            start, end, text = _assembly(source, masked, token.start(), token.end() - 1)
         pieces += [source[done:start], text, "\n" * max(0, source.count("\n", start, end) - text.count("\n"))]
         done = end
     return "".join([*pieces, source[done:]])
 
 
-def _bare(source: str) -> str:
+def _mask(source: str) -> str:
     """The source with its literals, directives and system headers blanked, so that searches skip them."""
     markers = list(_MARKER.finditer(source))
     starts = [0, *(marker.start() for marker in markers), len(source)]
@@ -46,48 +46,48 @@ def _bare(source: str) -> str:
     )
 
 
-def _partner(bare: str, at: int) -> int:
-    """The place of the bracket that pairs with the one at `at`, in either direction."""
-    own = bare[at]
+def _matching_bracket(masked: str, at: int) -> int:
+    """The index of the bracket that pairs with the one at `at`, in either direction."""
+    own = masked[at]
     forwards = own in _CLOSERS
     other = _CLOSERS[own] if forwards else next(o for o, c in _CLOSERS.items() if c == own)
     depth = 0
-    for place in range(at, len(bare)) if forwards else range(at, -1, -1):
-        depth += (bare[place] == own) - (bare[place] == other)
+    for place in range(at, len(masked)) if forwards else range(at, -1, -1):
+        depth += (masked[place] == own) - (masked[place] == other)
         if depth == 0:
             return place
     return at
 
 
-def _outside_brackets(bare: str, start: int, end: int, brackets: str) -> Iterator[int]:
+def _outside_brackets(masked: str, start: int, end: int, brackets: str) -> Iterator[int]:
     while start < end:
-        if bare[start] in brackets:
-            start = _partner(bare, start)
+        if masked[start] in brackets:
+            start = _matching_bracket(masked, start)
         else:
             yield start
         start += 1
 
 
-def _split(bare: str, start: int, end: int, separator: str, brackets: str = "([{") -> list[slice]:
-    cuts = [at for at in _outside_brackets(bare, start, end, brackets) if bare[at] == separator]
+def _split(masked: str, start: int, end: int, separator: str, brackets: str = "([{") -> list[slice]:
+    cuts = [at for at in _outside_brackets(masked, start, end, brackets) if masked[at] == separator]
     return [slice(a + 1, b) for a, b in itertools.pairwise([start - 1, *cuts, end])]
 
 
-def _shared(source: str, bare: str, at: int, numbers: Iterator[int]) -> Edit:
-    start = max(bare.rfind(mark, 0, at) for mark in ";{}") + 1
-    start = at - len(bare[start:at].lstrip())
-    end = next((i for i in _outside_brackets(bare, at, len(bare), "([{") if bare[i] == ";"), at + 10)
+def _shared(source: str, masked: str, at: int, numbers: Iterator[int]) -> Edit:
+    start = max(masked.rfind(mark, 0, at) for mark in ";{}") + 1
+    start = at - len(masked[start:at].lstrip())
+    end = next((i for i in _outside_brackets(masked, at, len(masked), "([{") if masked[i] == ";"), at + 10)
     names = []
-    for part in _split(bare, at, end, ",", "([{<"):
-        outside = {*_outside_brackets(bare, part.start, part.stop, "([{<")}
+    for part in _split(masked, at, end, ",", "([{<"):
+        outside = {*_outside_brackets(masked, part.start, part.stop, "([{<")}
         words = re.findall(
-            r"\w+", "".join(bare[i] if i in outside else " " for i in range(part.start, part.stop))
+            r"\w+", "".join(masked[i] if i in outside else " " for i in range(part.start, part.stop))
         )
         names += [word for word in words if word not in ("__attribute__", "alignas")][-1:]
     declaration = re.sub(r"\b(__shared__|static|extern)\b", "", source[start:end])
     # Attributes must come first, and the alignment given below makes them needless.
     declaration = re.sub(r"\balignas\s*\((?:[^()]|\([^()]*\))*\)", "", declaration)
-    if re.search(r"\bextern\b", bare[start:end]):
+    if re.search(r"\bextern\b", masked[start:end]):
         alias = f"emu_lds_{next(numbers)}"
         typedef = re.sub(rf"\b{names[0]}\b", alias, declaration)
         return start, end, f"typedef {typedef}; static {alias}& {names[0]} = *({alias}*)emu_dynamic_lds()"
@@ -98,38 +98,38 @@ def _shared(source: str, bare: str, at: int, numbers: Iterator[int]) -> Edit:
     return start, end, f"static {_PLACEMENT} {declaration}{declared}"
 
 
-def _launch(source: str, bare: str, at: int) -> Edit:
-    """`kernel<<<configuration>>>` becomes something to call with the same arguments."""
-    start, close = at, re.compile(r">>>\s*\(").search(bare, at)
+def _launch(source: str, masked: str, at: int) -> Edit:
+    """Rewrites `kernel<<<configuration>>>` as a callable that takes the same arguments."""
+    start, close = at, re.compile(r">>>\s*\(").search(masked, at)
     if close is None:
         return at, at + 3, "<<<"
     while True:
-        start = len(bare[:start].rstrip())
-        if bare[start - 1] == ")":
-            start = _partner(bare, start - 1)
+        start = len(masked[:start].rstrip())
+        if masked[start - 1] == ")":
+            start = _matching_bracket(masked, start - 1)
             break
-        if bare[start - 1] == ">":
-            start = len(bare[: _partner(bare, start - 1)].rstrip())
-        while bare[start - 1].isalnum() or bare[start - 1] == "_":
+        if masked[start - 1] == ">":
+            start = len(masked[: _matching_bracket(masked, start - 1)].rstrip())
+        while masked[start - 1].isalnum() or masked[start - 1] == "_":
             start -= 1
-        if bare[start - 2 : start] != "::":
+        if masked[start - 2 : start] != "::":
             break
         start -= 2
-        if not (bare[start - 1].isalnum() or bare[start - 1] in "_>"):
+        if not (masked[start - 1].isalnum() or masked[start - 1] in "_>"):
             break
     call = f"[&](auto&... emu_arguments) {{ {source[start:at]}(emu_arguments...); }}"
     return start, close.start() + 3, f"::emu::Launch({source[at + 3 : close.start()]}).of({call})"
 
 
-def _assembly(source: str, bare: str, start: int, opening: int) -> Edit:
-    """Waits, barriers and scheduling hints are modelled. Reaching any other instruction is `unsupported`."""
-    end = _partner(bare, opening)
-    template, *lists = _split(bare, opening + 1, end, ":")
+def _assembly(source: str, masked: str, start: int, opening: int) -> Edit:
+    """Rewrites waits, barriers and scheduling hints as calls. Running other assembly is `unsupported`."""
+    end = _matching_bracket(masked, opening)
+    template, *lists = _split(masked, opening + 1, end, ":")
     operands = [
-        source[part.start + bare[part].index("(") : part.stop]
+        source[part.start + masked[part].index("(") : part.stop]
         for section in lists[:2]
-        for part in _split(bare, section.start, section.stop, ",")
-        if "(" in bare[part]
+        for part in _split(masked, section.start, section.stop, ",")
+        if "(" in masked[part]
     ]
     text = "".join(literal[1:-1] for literal in re.findall(_STRING, _MARKER.sub("", source[template])))
     lines = (line.partition(";")[0].replace("\\t", " ").strip() for line in text.split("\\n"))

@@ -11,10 +11,9 @@ from flopwatch.backends.cpu import processor
 from flopwatch.backends.rocm.fp8 import fp8_dtype
 from flopwatch.backends.runtime import Candidate, Clock, Launch, Pace, Runtime
 from flopwatch.core.records import Device
-from flopwatch.emulator.library import RIGHT, WRONG, Library, locate
+from flopwatch.emulator.library import RIGHT, WRONG, EmulatorLibrary, source_lines
 from flopwatch.measure.checker import Wrong
-from flopwatch.ops.base import Library as Baseline
-from flopwatch.ops.base import Problem, Unsupported
+from flopwatch.ops.base import Library, Problem, Unsupported
 
 _NO_SPEED = "the emulator gives no speeds"
 
@@ -38,7 +37,7 @@ class EmulatedRuntime(Runtime):
         self.clock = _NoClock()
         self.flush_bytes = 0
         self._arch, self._symbolizer = arch, symbolizer
-        self._library = Library(library, arch)
+        self._library = EmulatorLibrary(library, arch)
         self._counts: dict[str, float] = {}
 
     @property
@@ -51,7 +50,7 @@ class EmulatedRuntime(Runtime):
     def free_bytes(self) -> int:
         return processor.available_bytes()
 
-    def gemm(self, problem: Problem) -> Baseline:
+    def gemm(self, problem: Problem) -> Library:
         raise Unsupported(_NO_SPEED)
 
     def dtype(self, name: str) -> torch.dtype:
@@ -74,7 +73,7 @@ class EmulatedRuntime(Runtime):
                 ) from error
             report = self._library.end()
             if report.verdict != RIGHT:
-                reason = report.reason.decode(errors="replace") + locate(
+                reason = report.reason.decode(errors="replace") + source_lines(
                     self._symbolizer, module, report.site
                 )
                 raise (

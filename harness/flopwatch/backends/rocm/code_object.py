@@ -1,4 +1,4 @@
-"""Takes the device code out of a module, and reads each kernel's metadata."""
+"""Extracts a module's device code objects, and reads each kernel's metadata."""
 
 import hashlib
 import io
@@ -19,8 +19,8 @@ _ENTRY_OFFSET = slice(16, 24)
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """`metadata` has the keys of AMDHSA code object metadata, such as `.vgpr_count`."""
+class CompiledKernel:
+    """A kernel in a code object. `metadata` has the AMDHSA metadata's keys, such as `.vgpr_count`."""
 
     name: str
     metadata: dict[str, Any]
@@ -28,7 +28,7 @@ class Kernel:
 
 
 def _bundled(section: bytes) -> Iterator[tuple[str, bytes]]:
-    """Each translation unit has a bundle, with one entry for each target."""
+    """Yields (arch, code object). Each translation unit has a bundle, with an entry for each target."""
     for bundle in re.finditer(_BUNDLE, section):
         (count,) = struct.unpack_from("<Q", section, bundle.end())
         at = bundle.end() + 8
@@ -40,7 +40,7 @@ def _bundled(section: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def code_objects(module: Path, arch: str) -> list[bytes] | None:
-    """Empty if the module has no device code, as when it only calls a library; None if that is compressed."""
+    """A module's code objects for `arch`: empty if it has no device code, None if that is compressed."""
     from elftools.elf.elffile import ELFFile
 
     with module.open("rb") as file:
@@ -57,8 +57,8 @@ def code_objects(module: Path, arch: str) -> list[bytes] | None:
     return [code for target, code in found if target == arch]
 
 
-def read_kernels(code_object: bytes) -> list[Kernel]:
-    """A kernel's hash covers its code, its descriptor, and the functions and constants beside it."""
+def read_kernels(code_object: bytes) -> list[CompiledKernel]:
+    """The kernels. A hash covers the code, the descriptor, and the shared functions and constants."""
     import msgpack
     from elftools.elf.elffile import ELFFile
 
@@ -84,5 +84,5 @@ def read_kernels(code_object: bytes) -> list[Kernel]:
         descriptor = bytearray(contents[metadata[".symbol"]])
         del descriptor[_ENTRY_OFFSET]
         code_hash = hashlib.sha256(contents[metadata[".name"]] + descriptor + common).hexdigest()[:32]
-        kernels.append(Kernel(metadata[".name"], metadata, code_hash))
+        kernels.append(CompiledKernel(metadata[".name"], metadata, code_hash))
     return kernels

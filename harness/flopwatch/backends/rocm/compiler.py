@@ -1,4 +1,4 @@
-"""hipcc: ROCm's where that is installed, else the pinned toolchain's."""
+"""The HIP compiler: an installed ROCm's hipcc, else the pinned toolchain's."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from flopwatch.backends.assembly import Instruction, main_loop_mix
 from flopwatch.backends.base import Compiler
 from flopwatch.backends.programs import ask_program, find_program
 from flopwatch.backends.rocm import toolchain
-from flopwatch.backends.rocm.code_object import Kernel, code_objects, read_kernels
+from flopwatch.backends.rocm.code_object import CompiledKernel, code_objects, read_kernels
 from flopwatch.backends.rocm.isa import read_disassembly
 from flopwatch.backends.rocm.remarks import read_remarks
 from flopwatch.core.errors import EnvironmentFailure
@@ -23,7 +23,7 @@ _REMARKS = "-Rpass-analysis=kernel-resource-usage"
 
 
 def find_rocm_program(name: str) -> str | None:
-    """Under ROCM_PATH, else on PATH, else in /opt/rocm."""
+    """Finds a program under ROCM_PATH, else on PATH, else in /opt/rocm."""
     home = os.environ.get("ROCM_PATH")
     if home and os.access(chosen := Path(home) / "bin" / name, os.X_OK):
         return str(chosen.absolute())
@@ -63,7 +63,7 @@ class Hipcc(Compiler):
         return ask_program(self.program, "--version")
 
     def llvm_program(self, name: str) -> str | None:
-        """Of the LLVM behind this hipcc: another may not know the arch."""
+        """Finds a tool of the LLVM behind this hipcc, since another LLVM may not know the arch."""
         said = re.search(r"InstalledDir: (.+)", ask_program(self.program, "--version"))
         folders = [*([Path(said[1])] if said else []), self.home / "lib/llvm/bin", self.home / "bin"]
         return next((str(folder / name) for folder in folders if (folder / name).is_file()), None)
@@ -73,7 +73,7 @@ class Hipcc(Compiler):
         return [self.program, f"--offload-arch={arch}", *fixed, source, *flags]
 
     def make_environment(self, arch: str) -> dict[str, str]:
-        # The toolchain's folder goes last: its compilers and linkers are not to hide the host's.
+        # The toolchain's folder goes last: its compilers and linkers must not hide the host's.
         own, path = str(Path(self.program).parent), os.environ.get("PATH", os.defpath)
         return {
             "PATH": os.pathsep.join([own, path] if find_program("hipcc") else [path, own]),
@@ -112,9 +112,9 @@ class Hipcc(Compiler):
 
 
 def _resources(
-    kernel: Kernel, code: list[Instruction] | None, remarks: list[KernelResources], arch: str
+    kernel: CompiledKernel, code: list[Instruction] | None, remarks: list[KernelResources], arch: str
 ) -> KernelResources:
-    """From the code object, since remarks do not say which arch they are about."""
+    """A kernel's resources, from its code object, since remarks do not say which arch they are about."""
     metadata = kernel.metadata
     agprs, sgprs = metadata.get(".agpr_count", 0), metadata[".sgpr_count"]
     # .vgpr_count includes the AGPRs, and the padding before them that only a remark leaves out.

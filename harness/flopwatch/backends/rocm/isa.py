@@ -39,7 +39,7 @@ def _instruction(opcode: str, operands: str, where: str) -> Instruction:
 
 
 def read_disassembly(text: str) -> dict[str, list[Instruction]]:
-    """By function name."""
+    """Each function's instructions, by its name."""
     parts = _FUNCTION.split(text)[1:]
     return {
         name: [_instruction(*found) for found in _INSTRUCTION.findall(body)]

@@ -9,7 +9,7 @@ _REMARK = re.compile(r"remark: (?:.*?:\d+:\d+: )? *([A-Z][^:\n]*): (\S+) \[-Rpas
 
 
 def read_remarks(log: str) -> list[KernelResources]:
-    """In the order printed. Their LDS size is the static part only."""
+    """Each function's resources, in the order printed. The LDS size is the static part only."""
     functions: list[dict[str, str]] = []
     for key, value in _REMARK.findall(re.sub(r"\x1b\[[\d;]*m", "", log)):
         if key == "Function Name":

@@ -27,7 +27,7 @@ def _describe(hipcc: Hipcc) -> dict[str, str]:
 
 @app.command()
 def install(name: NameArgument, as_json: options.JsonOption = False) -> None:
-    """Put a pinned HIP compiler in the user's cache. It needs no root, and 2.2 GB."""
+    """Install a HIP compiler and ROCm's headers in the user's cache (2.2 GB). It needs no root."""
     _require_rocm(name)
     hipcc = Hipcc(str(toolchain.install(warn)))
     if as_json:
@@ -43,7 +43,7 @@ def path(name: NameArgument, as_json: options.JsonOption = False) -> None:
     hipcc = toolchain.installed()
     if hipcc is None:
         raise EnvironmentFailure(
-            "it is not installed: run flopwatch toolchain install rocm", code="no_compiler"
+            "the toolchain is not installed: run flopwatch toolchain install rocm", code="no_compiler"
         )
     if as_json:
         emit_json(_describe(Hipcc(str(hipcc))))

@@ -1,4 +1,4 @@
-"""What compiled builds share, whether flopwatch or a Makefile calls the compiler."""
+"""Reads a compiler's dependency files and built modules, for direct and Makefile builds alike."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ _DEPENDENCY = re.compile(r"(?:\\[ #]|[^\s\\]|\\(?!\n))+")
 
 
 def compiler_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that change what a compiler does behind its command line."""
+    """The variables that affect a compiler without showing in its command line."""
     return {name: value for name, value in environment.items() if _COMPILER_VARIABLES.fullmatch(name)}
 
 
@@ -33,7 +33,7 @@ def read_dependencies(path: Path, folder: Path) -> list[Path]:
     return [found for name in names if (found := folder / name).is_file()]
 
 
-def failed(log: str, compiler: Compiler, fallback: str) -> Artifact:
+def failed_build(log: str, compiler: Compiler, fallback: str) -> Artifact:
     refusal = compiler.refusal(log)
     return Artifact(
         status="unsupported" if refusal else "build_failed",
@@ -43,7 +43,7 @@ def failed(log: str, compiler: Compiler, fallback: str) -> Artifact:
     )
 
 
-def examine(module: Path, log: str, compiler: Compiler, arch: str) -> Artifact:
+def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Artifact:
     """Reads a built module: its name, its kernels' resources, and a hash of its code."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile

@@ -1,4 +1,4 @@
-"""A stand-in for the user's tree, in which a Makefile may write what it likes."""
+"""A shadow tree: copies of and links to the user's files, in which a Makefile can write freely."""
 
 import os
 import shutil
@@ -18,31 +18,31 @@ def _copy_or_link(source: Path, target: Path) -> None:
         target.symlink_to(source)
 
 
-class Mirror:
-    """Has copies of `folder` and of the files just above it, and links to all else, so `../` still works."""
+class ShadowTree:
+    """Copies `folder` and the files just above it, and links to the rest, so that `../` still works."""
 
     def __init__(self, folder: Path, tree: Path, scratch: Path) -> None:
         # High enough for `../../include`, even where the checkout's top is not known.
         above = folder.parents[min(_LEVELS_OUTSIDE_TREE, len(folder.parents)) - 1]
         self._original = tree if above.is_relative_to(tree) else above
         self._scratch, self._top = scratch, scratch / "tree"
-        self.folder, self.root = self._twin(folder), self._twin(tree)
+        self.folder, self.root = self._shadow_path(folder), self._shadow_path(tree)
         for parent, children, files in os.walk(folder):
             children[:] = [name for name in children if name not in _LEFT_OUT]
-            self._twin(Path(parent)).mkdir(parents=True)
+            self._shadow_path(Path(parent)).mkdir(parents=True)
             for path in (Path(parent) / name for name in (*files, *children)):
                 if path.is_symlink() or not path.is_dir():
-                    _copy_or_link(path, self._twin(path))
+                    _copy_or_link(path, self._shadow_path(path))
         for level in folder.parents[: len(folder.relative_to(self._original).parts)]:
             for path in level.iterdir():
-                if os.path.lexists(self._twin(path)):
+                if os.path.lexists(self._shadow_path(path)):
                     continue
                 if level == folder.parent:
-                    _copy_or_link(path, self._twin(path))
+                    _copy_or_link(path, self._shadow_path(path))
                 else:
-                    self._twin(path).symlink_to(path)
+                    self._shadow_path(path).symlink_to(path)
 
-    def _twin(self, path: Path) -> Path:
+    def _shadow_path(self, path: Path) -> Path:
         return self._top / path.relative_to(self._original)
 
     def prepare(self, output: Path, *, stale: bool) -> None:
@@ -65,7 +65,7 @@ class Mirror:
                 shutil.copy(linked, output)
 
     def originals(self, paths: Iterable[Path]) -> set[Path]:
-        """The user's files behind paths in the mirror. What the build made itself has none."""
+        """The user's files behind paths in the shadow tree. Build outputs are left out."""
         normal = (Path(os.path.normpath(path)) for path in paths)
         mapped = (
             self._original / path.relative_to(self._top) if path.is_relative_to(self._top) else path
