@@ -91,6 +91,6 @@ def test_the_tuned_baseline_is_the_fastest_solution_and_is_found_once(report, tm
         return {"device": runtime.device.name, "first_search_s": round(first_s, 2), "shapes": rows}
 
     report(figures)
-    assert max(row["best_other"] for row in rows) <= 1.01
+    assert max(max(row["best_other"], row["pytorch"]) for row in rows) <= 1.01
     assert max(row["search_s"] for row in rows if row["launch_ms"] < 1) <= 2
     assert all(row["remembered"] and row["again_s"] <= 0.05 for row in rows)

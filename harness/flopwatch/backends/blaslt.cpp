@@ -128,18 +128,21 @@ void find_solutions(Gemm& gemm, const char*) {
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     CHECK(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t(gemm.workspace_bytes));
   // The parts of a split K are summed in fp32.
   if (gemm.out != kFp32)
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
   std::vector<Found> found(1024);
-  int count = 0;
-  const auto status = cublasLtMatmulAlgoGetHeuristic(handle(), gemm.matmul, gemm.left, gemm.right, gemm.product,
-                                                     gemm.product, &preference, found.size(), found.data(), &count);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return;
-  check(status, "cublasLtMatmulAlgoGetHeuristic");
-  for (int n = 0; n < count; ++n)
-    if (!found[n].state) gemm.solutions.emplace(name_of(found[n].algo), found[n].algo);
+  // It offers only a few, and with less workspace other ones, which can be faster. PyTorch gives it 32 or 1 MiB.
+  for (const uint64_t limit : {uint64_t(gemm.workspace_bytes), uint64_t(32) << 20, uint64_t(1) << 20}) {
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, limit);
+    int count = 0;
+    const auto status = cublasLtMatmulAlgoGetHeuristic(handle(), gemm.matmul, gemm.left, gemm.right, gemm.product,
+                                                       gemm.product, &preference, found.size(), found.data(), &count);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) continue;
+    check(status, "cublasLtMatmulAlgoGetHeuristic");
+    for (int n = 0; n < count; ++n)
+      if (!found[n].state) gemm.solutions.emplace(name_of(found[n].algo), found[n].algo);
+  }
 }
 
 #endif
