@@ -185,6 +185,17 @@ def shape(text: str) -> Shape:
     return dict(zip("mnk", sizes * (3 // len(sizes)), strict=True))
 
 
+def shape_or_label(text: str, op: str) -> Shape:
+    """A shape, or else a label such as `t256-e64`, kept whole as `case`. A GEMM's bare sizes are no label."""
+    try:
+        return shape(text)
+    except BadValue:
+        has_words = re.search(r"[^\W\d_xXeE]", text) and not text.startswith("#")
+        if has_words or (op != "gemm" and re.search(r"\d[xX*\u00d7, ]+\d", text)):
+            return {"case": text}
+        raise
+
+
 def is_sha(text: str) -> bool:
     return re.fullmatch(r"[0-9a-fA-F]{4,64}", text) is not None
 

@@ -142,8 +142,8 @@ def _truth(row: dict[str, str], name: str, words: dict[str, bool]) -> bool:
     return words[row[name].lower()]
 
 
-def _shape(row: dict[str, str]) -> Shape:
-    shape: Shape = cells.shape(row["shape"]) if "shape" in row else {}
+def _shape(row: dict[str, str], op: str) -> Shape:
+    shape: Shape = cells.shape_or_label(row["shape"], op) if "shape" in row else {}
     shape |= {name: cells.size(row[name], name) for name in SIZES if name in row}
     if "causal" in row:
         shape["causal"] = _truth(row, "causal", _TRUTHS)
@@ -179,11 +179,12 @@ def _entry(line: int, row: dict[str, str], habits: cells.Habits, header: _Header
             raise BadValue(f"its {name} is empty: fill it in, or give --{name}")
     status = _status(row)
     unit = "GB/s" if "gbps" in row and not row.keys() & {"tflops", "gflops"} else "TFLOP/s"
+    op = (row.get("op") or options.op or "gemm").lower()
     entry = Entry(
         line,
         row.get("variant") or options.variant or "kernel",
-        (row.get("op") or options.op or "gemm").lower(),
-        _shape(row) or options.shape or {},
+        op,
+        _shape(row, op) or options.shape or {},
         _timing(row, "", unit, habits) if status == "ok" else Timing(),
         unit,
         commit=_commit(row.get("commit")),
@@ -193,7 +194,7 @@ def _entry(line: int, row: dict[str, str], habits: cells.Habits, header: _Header
         {name: row.get(name) for name in ("device", "dtype", "out_dtype", "layout", "reason", "branch")},
         status=status,
     )
-    if entry.op == "gemm" and not entry.shape.keys() >= {"m", "n", "k"}:
+    if entry.op == "gemm" and "case" not in entry.shape and not entry.shape.keys() >= {"m", "n", "k"}:
         raise BadValue("a GEMM needs m, n and k, or a shape; for another operation, give --op")
     if status == "ok" and entry.timing == Timing():
         raise BadValue("it has no speed")
