@@ -58,7 +58,7 @@ async def _result_filters(
 
 
 @dataclass(frozen=True)
-class Listing:
+class PageRequest:
     """The page that was asked for, and the form in which to answer."""
 
     paging: Paging
@@ -84,9 +84,9 @@ async def _listing(
     format: Annotated[
         Literal["json", "csv"] | None, Query(description="Default: by Accept, else JSON.")
     ] = None,
-) -> Listing:
+) -> PageRequest:
     as_csv = format == "csv" if format else request.headers.get("accept", "").startswith("text/csv")
-    return Listing(Paging(cursor, limit), as_csv, request)
+    return PageRequest(Paging(cursor, limit), as_csv, request)
 
 
 def paged(kind: type[BaseModel]) -> dict[str, Any]:
@@ -99,4 +99,4 @@ ServiceDep = Annotated[LocalService, Depends(_service)]
 StoreDep = Annotated[Store, Depends(_store)]
 SeriesFiltersDep = Annotated[Filters, Depends(_series_filters)]
 ResultFiltersDep = Annotated[Filters, Depends(_result_filters)]
-ListingDep = Annotated[Listing, Depends(_listing)]
+ListingDep = Annotated[PageRequest, Depends(_listing)]

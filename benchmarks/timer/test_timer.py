@@ -14,14 +14,13 @@ import numpy as np
 import pytest
 import torch
 
-from flopwatch.analysis.estimate import judge
+from flopwatch.analysis.verdict import side_by_side
 from flopwatch.backends import get_backend
 from flopwatch.backends.runtime import Candidate
 from flopwatch.build import build_all
 from flopwatch.core.paths import bundled
-from flopwatch.measure.comparison import Margins
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.job import Job, Target
+from flopwatch.measure.job import Target, WorkerJob
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
@@ -68,8 +67,8 @@ def ratios(pair, timer, count):
 
 
 def verdicts(figures):
-    margins = Margins.of(CUDA)
-    return [judge(figure.low, figure.high, within=margins.within, floor=margins.floor) for figure in figures]
+    thresholds = side_by_side(CUDA.is_gpu)
+    return [thresholds.judge(figure.low, figure.high) for figure in figures]
 
 
 def summary(errors, seconds):
@@ -101,7 +100,7 @@ def test_two_kernels_over_fresh_processes(report, protocol, sizes):
         with Executor(CUDA) as executor:
             for _ in range(10):
                 for size in sizes:
-                    measurement = executor.measure(Job(target, None, square(size), protocol))
+                    measurement = executor.measure(WorkerJob(target, None, square(size), protocol))
                     assert measurement.status == "ok", measurement.reason
                     found[size].append(measurement)
                 executor.vacate()

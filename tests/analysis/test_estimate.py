@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from flopwatch.analysis.estimate import estimate, judge
+from flopwatch.analysis.estimate import estimate
+from flopwatch.analysis.verdict import side_by_side
 
 
 def test_the_level_is_a_trimmed_mean_that_outliers_do_not_move():
@@ -35,4 +36,4 @@ def test_the_interval_holds_the_truth_about_95_times_in_100(count, correlation):
     ],
 )
 def test_verdicts(low, high, verdict):
-    assert judge(low, high, within=0.01, floor=0.001) == verdict
+    assert side_by_side(is_gpu=True).judge(low, high) == verdict

@@ -6,7 +6,7 @@ import pytest
 
 from flopwatch.backends import get_backend
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.job import Job, Target
+from flopwatch.measure.job import Target, WorkerJob
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.base import Problem, default_out_dtype
 from tests.support import gallery
@@ -36,7 +36,7 @@ def measure(executor, entry, manifest, *, k=512, timed=True, shares_worker=False
     )
     protocol = Protocol.of(executor.backend, budget_s=0.03) if timed else None
     target = Target(entry, Path(gallery.__file__), "gallery", entry)
-    return executor.measure(Job(target, None, problem, protocol, shares_worker=shares_worker))
+    return executor.measure(WorkerJob(target, None, problem, protocol, shares_worker=shares_worker))
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,6 @@ def test_the_vendor_library_passes_in_every_dtype(executor, tmp_path):
         for k in (16, 256, 4096, 32768):
             problem = Problem({"m": side, "n": side, "k": k}, dtype, default_out_dtype(dtype), "nk")
             protocol = Protocol.of(executor.backend, "paired", "hot", 0.01)
-            measurement = executor.measure(Job(target, None, problem, protocol))
+            measurement = executor.measure(WorkerJob(target, None, problem, protocol))
             assert measurement.status == "ok", (dtype, k, measurement.reason)
             assert measurement.baselines, (dtype, k, measurement.reason)

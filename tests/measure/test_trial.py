@@ -12,7 +12,7 @@ from flopwatch.backends.cpu import processor
 from flopwatch.backends.cpu.clock import CpuClock
 from flopwatch.backends.cpu.runtime import CpuRuntime
 from flopwatch.backends.gpu import flush_size
-from flopwatch.backends.runtime import Pace, Reading
+from flopwatch.backends.runtime import DeviceState, Pace
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.trial import try_kernel
 from flopwatch.measure.workload import Workload
@@ -65,8 +65,8 @@ def test_a_disturbed_timing_is_taken_again_and_flagged_only_if_disturbed_again(
     runtime, monkeypatch, disturbed_timings, flags
 ):
     monkeypatch.setattr("flopwatch.measure.monitor._PERIOD_S", 1000)
-    readings = [Reading({"clock_mhz": 1500}, frozenset({"shared_gpu"}))] * 2 * disturbed_timings
-    runtime.read = lambda: readings.pop() if readings else Reading({"clock_mhz": 1900})
+    readings = [DeviceState({"clock_mhz": 1500}, frozenset({"shared_gpu"}))] * 2 * disturbed_timings
+    runtime.read = lambda: readings.pop() if readings else DeviceState({"clock_mhz": 1900})
     measurement = trial(runtime)
     assert (measurement.flags, readings) == (flags, [])
     assert measurement.telemetry == {"clock_mhz": 1500 if flags else 1900}
@@ -74,7 +74,7 @@ def test_a_disturbed_timing_is_taken_again_and_flagged_only_if_disturbed_again(
 
 def test_a_throttle_counter_that_moves_is_a_flag(runtime):
     ticks = iter(range(1000))
-    runtime.read = lambda: Reading(counters={"thermal_throttle": next(ticks), "still": 7})
+    runtime.read = lambda: DeviceState(counters={"thermal_throttle": next(ticks), "still": 7})
     assert trial(runtime).flags == ["thermal_throttle"]
 
 

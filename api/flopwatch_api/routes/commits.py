@@ -8,7 +8,7 @@ from flopwatch_api.parameters import BranchParam, ListingDep, ProjectParam, Resu
 
 router = APIRouter()
 
-Revision = Annotated[
+RevisionParam = Annotated[
     str, Path(description="A SHA or a prefix of one, a tag, or a branch: its newest commit with results.")
 ]
 
@@ -38,7 +38,7 @@ def list_commits(
 def list_commit_results(
     store: StoreDep,
     listing: ListingDep,
-    revision: Revision,
+    revision: RevisionParam,
     filters: ResultFiltersDep,
     all: Annotated[
         bool, Query(description="Repeats, dirty trees, other purposes and retracted too.")
@@ -51,7 +51,7 @@ def list_commit_results(
 
 
 @router.get("/commits/{revision:path}")
-def get_commit(store: StoreDep, revision: Revision, project: ProjectParam = None) -> CommitView:
+def get_commit(store: StoreDep, revision: RevisionParam, project: ProjectParam = None) -> CommitView:
     """The commit that a revision names."""
     with store.read() as connection:
         return commits.resolve(connection, revision, project)

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Response
 
 from flopwatch.schemas import Comparison, Standing
 from flopwatch.store.queries import comparison, standings
-from flopwatch.store.queries.comparison import Choice
+from flopwatch.store.queries.comparison import CompareTarget
 from flopwatch_api.parameters import ListingDep, PlaceParam, SeriesFiltersDep, StoreDep, paged
 
 router = APIRouter()
@@ -30,8 +30,8 @@ def compare(
     head_device: str | None = None,
 ) -> Response:
     """Two commits, runs, variants or devices, result by result: changes first, the largest first."""
-    before = Choice(base or None, base_variant or None, base_device or None)
-    after = Choice(head or None, head_variant or None, head_device or None)
+    before = CompareTarget(base or None, base_variant or None, base_device or None)
+    after = CompareTarget(head or None, head_variant or None, head_device or None)
     with store.read() as connection:
         return listing.answer(
             comparison.compare(connection, before, after, filters, listing.paging), Comparison

@@ -3,15 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
 _TRIM = 0.2
 _MOST_CORRELATION = 0.9
-
-Verdict = Literal["faster", "slower", "same", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,3 @@ def estimate(samples: Sequence[float]) -> Estimate:
         error *= math.sqrt((1 + correlation) / (1 - correlation))
     level, reach = float(kept.mean()), float(stdtrit(len(kept) - 1, 0.975)) * error
     return Estimate(math.exp(level), math.exp(level - reach), math.exp(level + reach))
-
-
-def judge(low: float, high: float, *, within: float, floor: float) -> Verdict:
-    """What an interval for a ratio of speeds says.
-
-    A difference is claimed only if the whole interval lies beyond 1 by more than `floor`, since two
-    loads of one kernel differ a little. It is the same if the whole interval lies `within` of 1.
-    """
-    if low > 1 + floor:
-        return "faster"
-    if high < 1 - floor:
-        return "slower"
-    return "same" if low >= 1 - within and high <= 1 + within else "undecided"

@@ -4,13 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from flopwatch.analysis.verdict import STORED
 from flopwatch.core.records import Status
 from flopwatch.schemas import Standing, Verdict
-
-# An interval covers the noise within a run only, so a smaller difference between two is not believed.
-LEAST_CHANGE = 0.01
-# Two results are called the same only if their interval rules out a larger change than this.
-SAME_WITHIN = 0.03
 
 
 class Timed(Protocol):
@@ -41,7 +37,7 @@ class Speed(NamedTuple):
         return Speed(self.log - other.log, math.hypot(self.margin, other.margin))
 
     def differs(self) -> bool:
-        return abs(self.log) > max(self.margin or 0, math.log1p(LEAST_CHANGE))
+        return abs(self.log) > max(self.margin or 0, math.log1p(STORED.floor))
 
     def factor(self, margins: int = 0) -> float:
         return math.exp(min(self.log + margins * (self.margin or 0), 700))
@@ -89,12 +85,10 @@ def judge(
         return "unsure", None, None
     basis, (before, after) = scale
     change = after.over(before)
-    least = math.log1p(LEAST_CHANGE)
     if change.margin is None:
         return ("unsure" if change.differs() else "same"), basis, change
-    if abs(change.log) - change.margin > least:
-        return ("faster" if change.log > 0 else "slower"), basis, change
-    return ("same" if abs(change.log) + change.margin <= math.log1p(SAME_WITHIN) else "unsure"), basis, change
+    verdict = STORED.judge(change.factor(-1), change.factor(1))
+    return ("unsure" if verdict == "undecided" else verdict), basis, change
 
 
 def rank(entrants: Sequence[Standing]) -> list[Standing]:

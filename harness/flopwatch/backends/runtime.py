@@ -32,7 +32,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Reading:
+class DeviceState:
     """The device's state. `counters` only rise: one that moves during a measurement names a flag.
 
     `capped_s` is the time at the power cap so far, on a device that counts it.
@@ -133,6 +133,6 @@ class Runtime(ABC):
         """What the device counted in the last launch, if it is an emulator."""
         return {}
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         """Called from a thread of its own during timing. What cannot be read is left out."""
-        return Reading()
+        return DeviceState()

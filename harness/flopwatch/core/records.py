@@ -1,4 +1,4 @@
-"""What flopwatch knows, as it is written to run files and handed to the store.
+"""The records of a run file, which are also what the store takes.
 
 Times, FLOPs and bytes are stored and rates are derived. A missing value is None, never 0.
 """

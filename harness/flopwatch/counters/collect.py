@@ -16,7 +16,7 @@ from flopwatch.counters.attachments import attach, pack
 from flopwatch.counters.launch_plan import LaunchPlan, ProfilerFailure, Subject, pick_launches
 from flopwatch.counters.passes import choose_counters
 from flopwatch.counters.profilers import Profiler, Rocprofv3, find_profiler, profiler_kind
-from flopwatch.counters.session import Session
+from flopwatch.counters.session import ProfilerSession
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
@@ -146,11 +146,11 @@ class Collector:
         if self._given_up:
             self._outcomes |= dict.fromkeys(keys, self._given_up)
 
-    def _session(self, profiler: Profiler, subjects: Sequence[Subject], folder: Path) -> Session:
+    def _session(self, profiler: Profiler, subjects: Sequence[Subject], folder: Path) -> ProfilerSession:
         executor = self._executor
         how = (self._cold, profiler.repeats, profiler.waits_for_program)
         plan = LaunchPlan(executor.backend, executor.device_index, tuple(subjects), *how)
-        return Session(profiler, plan, folder, executor.timeout_s)
+        return ProfilerSession(profiler, plan, folder, executor.timeout_s)
 
     def _passes(self, profiler: Profiler, subjects: Sequence[Subject]) -> list[_Outcome]:
         launches: list[list[list[Dispatch]]] = [[] for _ in subjects]
@@ -173,7 +173,7 @@ class Collector:
                 self._take_trace(session, outcomes[0].kernels)
         return outcomes
 
-    def _take_trace(self, session: Session, kernels: list[str]) -> None:
+    def _take_trace(self, session: ProfilerSession, kernels: list[str]) -> None:
         try:
             session.run(session.profiler.trace_command(kernels))
             if not any(path.is_file() for path in session.output.rglob("*")):

@@ -43,7 +43,7 @@ def _environment(plan: LaunchPlan) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Session:
+class ProfilerSession:
     """`timeout_s` is for each subject, and once more for the program's start."""
 
     profiler: Profiler

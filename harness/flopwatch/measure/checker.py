@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flopwatch.backends.runtime import Candidate, Launch
-from flopwatch.measure.mismatch import Comparison, compare
+from flopwatch.measure.mismatch import OutputCheck, compare
 from flopwatch.measure.workload import Workload, as_bytes
 
 # NaN shows what is never written. An ordinary number shows a kernel that treats NaN specially.
@@ -94,7 +94,7 @@ class Checker:
         self._returned_tensor = isinstance(returned, Tensor) and returned.data_ptr() != outputs[0].data_ptr()
         return copies
 
-    def _compare(self, outputs: Sequence[Tensor], poison: float) -> Comparison:
+    def _compare(self, outputs: Sequence[Tensor], poison: float) -> OutputCheck:
         workload = self._workload
         comparisons = [
             compare(
@@ -128,7 +128,7 @@ class Checker:
         if damage := self._workload.damage():
             raise Wrong(damage)
 
-    def _explain(self, comparison: Comparison, poison: float) -> str:
+    def _explain(self, comparison: OutputCheck, poison: float) -> str:
         def right(*, wait: bool) -> bool:
             return not self._compare(self._snapshot(poison, wait=wait), poison).fault
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from flopwatch.analysis.estimate import Verdict, judge
-from flopwatch.backends.base import Backend
+from flopwatch.analysis.verdict import SpeedVerdict, Thresholds, side_by_side
 from flopwatch.build import Artifact, build_all
 from flopwatch.core.records import Shape, Status
 from flopwatch.measure.executor import Executor
@@ -14,19 +13,6 @@ from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
 from flopwatch.variants.variant import Variant
-
-
-@dataclass(frozen=True)
-class Margins:
-    """A verdict's thresholds: under `floor` no difference is claimed, and `within` this of 1 is the same."""
-
-    floor: float
-    within: float
-
-    @classmethod
-    def of(cls, backend: Backend) -> "Margins":
-        # On a CPU, where the code lands in memory moves a kernel by about a percent.
-        return cls(0.001, 0.01) if backend.is_gpu else cls(0.01, 0.03)
 
 
 @dataclass(frozen=True)
@@ -40,7 +26,7 @@ class Pairing:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PairOutcome:
     """The result of a pairing. `ratio` is the candidate's speed over the reference's.
 
     Unless `status` is ok there is no verdict, and `failed` says whose status it is. Kernels whose built
@@ -53,7 +39,7 @@ class Outcome:
     status: Status
     failed: Literal["reference", "candidate"] | None = None
     reason: str | None = None
-    verdict: Verdict | None = None
+    verdict: SpeedVerdict | None = None
     ratio: float | None = None
     ratio_low: float | None = None
     ratio_high: float | None = None
@@ -67,9 +53,9 @@ def compare_pairs(
     protocol: Protocol,
     recorder: Recorder,
     *,
-    margins: Margins | None = None,
+    thresholds: Thresholds | None = None,
     time_identical: bool = False,
-) -> list[Outcome]:
+) -> list[PairOutcome]:
     """Builds and times each pair, and records the candidates' builds and results."""
     cases = [
         [
@@ -86,11 +72,11 @@ def compare_pairs(
         if new:
             recorder.add_build(candidate.recipe, new)
         if failure := _blocking_failure(candidate, new, reference, old):
-            outcomes.append(Outcome(pairing, old, new, *failure))
+            outcomes.append(PairOutcome(pairing, old, new, *failure))
             continue
         assert old is not None and new is not None
         if not time_identical and _identical(reference, old, candidate, new):
-            outcomes.append(Outcome(pairing, old, new, "ok", verdict="same", identical=True))
+            outcomes.append(PairOutcome(pairing, old, new, "ok", verdict="same", identical=True))
             continue
         baseline = reference.target(old, pairing.reference_name)
         measurement = executor.measure(candidate.job(new, protocol, [baseline], library=False))
@@ -98,10 +84,12 @@ def compare_pairs(
             # They shared a process, so whose failure it was shows only when the reference runs alone.
             alone = executor.measure(reference.job(old, None))
             if alone.status != "ok":
-                outcomes.append(Outcome(pairing, old, new, alone.status, "reference", alone.reason))
+                outcomes.append(PairOutcome(pairing, old, new, alone.status, "reference", alone.reason))
                 continue
         recorder.add_result(candidate.recipe, pairing.shape, measurement)
-        outcomes.append(_judged(pairing, old, new, measurement, margins or Margins.of(executor.backend)))
+        outcomes.append(
+            _judged(pairing, old, new, measurement, thresholds or side_by_side(executor.backend.is_gpu))
+        )
     return outcomes
 
 
@@ -142,18 +130,18 @@ def _identical(reference: Case, old: Artifact, candidate: Case, new: Artifact) -
 
 
 def _judged(
-    pairing: Pairing, old: Artifact, new: Artifact, measurement: Measurement, margins: Margins
-) -> Outcome:
+    pairing: Pairing, old: Artifact, new: Artifact, measurement: Measurement, thresholds: Thresholds
+) -> PairOutcome:
     if measurement.status != "ok":
-        return Outcome(pairing, old, new, measurement.status, "candidate", measurement.reason)
+        return PairOutcome(pairing, old, new, measurement.status, "candidate", measurement.reason)
     (baseline,) = measurement.baselines
     assert baseline.ratio_low is not None and baseline.ratio_high is not None
-    return Outcome(
+    return PairOutcome(
         pairing,
         old,
         new,
         "ok",
-        verdict=judge(baseline.ratio_low, baseline.ratio_high, within=margins.within, floor=margins.floor),
+        verdict=thresholds.judge(baseline.ratio_low, baseline.ratio_high),
         ratio=baseline.ratio,
         ratio_low=baseline.ratio_low,
         ratio_high=baseline.ratio_high,

@@ -8,7 +8,7 @@ from flopwatch.backends.base import Backend, Check
 from flopwatch.build.compiled import python_includes
 from flopwatch.core.errors import FlopwatchError
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.job import Job, Search, Target
+from flopwatch.measure.job import Search, Target, WorkerJob
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.base import Problem
 
@@ -39,7 +39,7 @@ def _baselines(executor: Executor) -> Iterator[Check]:
         probe = Path(folder) / "probe.py"
         probe.write_text(_PROBE)
         measurement = executor.measure(
-            Job(Target("probe", probe, "probe", "gemm"), None, problem, protocol, screening=True)
+            WorkerJob(Target("probe", probe, "probe", "gemm"), None, problem, protocol, screening=True)
         )
     if measurement.baselines:
         baseline = measurement.baselines[0]

@@ -15,7 +15,7 @@ from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Device
 from flopwatch.core.redact import redact
 from flopwatch.measure.device_lock import lock_device
-from flopwatch.measure.job import Job, Measurement, Progress, Search, Tuned
+from flopwatch.measure.job import Measurement, Progress, Search, Tuned, WorkerJob
 from flopwatch.measure.processes import ForkServer, Worker
 
 DEFAULT_TIMEOUT_S = 120.0
@@ -113,7 +113,7 @@ class Executor:
             )
         return Measurement("crashed", self.backend.explain_crash(output) or _describe_exit(status, output))
 
-    def measure(self, job: Job) -> Measurement:
+    def measure(self, job: WorkerJob) -> Measurement:
         self.device  # noqa: B018
         builds = "any" if job.shares_worker else (job.subject, job.baselines)
         if self._loaded not in (None, builds):

@@ -32,7 +32,7 @@ class Tuned:
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerJob:
     """A request to check `subject` and, with a protocol, to time it against each baseline.
 
     `operation` is the file that defines it, or None for GEMM. `baselines` are variants to time it against.

@@ -10,7 +10,7 @@ _LARGEST_TILE = 256
 
 
 @dataclass(frozen=True)
-class Comparison:
+class OutputCheck:
     """`worst` is the largest error as a share of its tolerance; `fault` is None if none exceeds it."""
 
     worst: float
@@ -33,7 +33,7 @@ def _span(name: str, bad: Tensor) -> tuple[str, bool]:
 
 def compare(
     name: str, output: Tensor, reference: Tensor, tolerance: float | Tensor, poison: float
-) -> Comparison:
+) -> OutputCheck:
     """Allows `tolerance`, and one unit in the last place of the output type, so truncation passes.
 
     A tensor of more than two dimensions is taken as rows of its last.
@@ -66,11 +66,11 @@ def compare(
                 )
         worst = max(worst, largest)
     if not wrong:
-        return Comparison(worst)
+        return OutputCheck(worst)
     (in_rows, last_rows), (in_columns, last_columns) = _span("row", bad_rows), _span("column", bad_columns)
     where = f"{in_rows}, {in_columns}{': the last tile' if last_rows or last_columns else ''}"
     kind = "wrong"
     if untouched == wrong:
         kind = "NaN or never written" if poison != poison else "never written"
     fault = f"{wrong:,} of {want.numel():,} elements of {name} are {kind}, in {where}; {name}{example}"
-    return Comparison(worst, fault, untouched == wrong)
+    return OutputCheck(worst, fault, untouched == wrong)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
-from flopwatch.backends.runtime import Reading
+from flopwatch.backends.runtime import DeviceState
 
 _PERIOD_S = 0.1
 # A measurement during which one of these was raised is taken again, and flagged if it is raised again.
@@ -15,9 +15,9 @@ DISTURBANCES = frozenset({"shared_gpu", "thermal_throttle"})
 
 
 class Monitor:
-    def __init__(self, read: Callable[[], Reading]) -> None:
+    def __init__(self, read: Callable[[], DeviceState]) -> None:
         self._read = read
-        self._readings: list[Reading] = []
+        self._readings: list[DeviceState] = []
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 

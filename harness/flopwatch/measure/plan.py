@@ -11,7 +11,7 @@ from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.formatting import format_shape
 from flopwatch.core.project import Settings
 from flopwatch.core.records import Device, Shape
-from flopwatch.measure.job import Job, Target
+from flopwatch.measure.job import Target, WorkerJob
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.base import TUNED, Problem
 from flopwatch.ops.selection import default_shapes, require_known, select_shapes
@@ -118,7 +118,7 @@ class Case:
 
     def job(
         self, artifact: Artifact, protocol: Protocol | None, baselines: Sequence[Target] = (), **options: Any
-    ) -> Job:
+    ) -> WorkerJob:
         """`options` are further fields of the job."""
         source = self.variant.operation.source
-        return Job(self.target(artifact), source, self.problem, protocol, tuple(baselines), **options)
+        return WorkerJob(self.target(artifact), source, self.problem, protocol, tuple(baselines), **options)

@@ -31,7 +31,7 @@ _HOST_S = 30e-6
 _MOST_CHECKED = 8
 
 # Told the solution that is about to run, or None between rounds of many.
-Progress = Callable[[str | None], None]
+ReportProgress = Callable[[str | None], None]
 
 
 def find_tuned(
@@ -41,7 +41,7 @@ def find_tuned(
     protocol: Protocol,
     *,
     skip: Collection[str] = (),
-    progress: Progress = lambda _: None,
+    progress: ReportProgress = lambda _: None,
 ) -> Tuned | None:
     """The remembered solution, else the winner of a race. None if the operation has no tuned baseline.
 
@@ -89,7 +89,7 @@ def _remember(path: Path, solution: str) -> str:
 
 
 def _race(
-    workload: Workload, solutions: Solutions, names: list[str], protocol: Protocol, progress: Progress
+    workload: Workload, solutions: Solutions, names: list[str], protocol: Protocol, progress: ReportProgress
 ) -> list[str]:
     """The solutions that launch, fastest first, by successive halving."""
     workload.runtime.select_events(fenced=protocol.fenced_events)

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from flopwatch.analysis.estimate import judge
+from flopwatch.analysis.verdict import side_by_side
 from flopwatch.build import Artifact, Recipe
 from flopwatch.build.cache import digest
 from flopwatch.core.paths import make_state_dir
 from flopwatch.core.records import Result
 from flopwatch.costmodel.prune import ruled_out
-from flopwatch.measure.comparison import Margins
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
 from flopwatch.measure.plan import Case
@@ -73,7 +72,7 @@ class Journal:
 
 
 @dataclass
-class Search:
+class TuningResult:
     """The outcome of tuning at one shape. `gain` is the winner's speed over the previous choice's.
 
     `choice` is None if no choice works.
@@ -99,8 +98,8 @@ class Tuner:
 
     def search(
         self, incumbent: Case, candidates: Sequence[Case], journal: Journal, *, exhaustive: bool = False
-    ) -> Search:
-        search = Search()
+    ) -> TuningResult:
+        search = TuningResult()
         built = self._usable(candidates, search)
         started = time.perf_counter()
 
@@ -122,7 +121,7 @@ class Tuner:
         search.measuring_s = time.perf_counter() - started
         return search
 
-    def _usable(self, candidates: Sequence[Case], search: Search) -> list[Case]:
+    def _usable(self, candidates: Sequence[Case], search: TuningResult) -> list[Case]:
         def spills(case: Case) -> int:
             return sum(kernel.spills or 0 for kernel in self.artifacts[case.recipe].kernels)
 
@@ -139,7 +138,9 @@ class Tuner:
                 search.dropped[format_choice(case.recipe.tuning)] = why
         return usable
 
-    def _score(self, case: Case, budget_s: float | None, journal: Journal, search: Search) -> float | str:
+    def _score(
+        self, case: Case, budget_s: float | None, journal: Journal, search: TuningResult
+    ) -> float | str:
         """Speed over the library's, which cancels drift between choices; or why there is none."""
         artifact, name = self.artifacts[case.recipe], format_choice(case.recipe.tuning)
         key = digest(name, artifact.code_hash or artifact.path, budget_s)
@@ -164,7 +165,7 @@ class Tuner:
             self.progress(f"{name}: {value if isinstance(value, str) else f'{value:.4g}'}")
         return journal.entries[key]
 
-    def _confirm(self, winner: Case, incumbent: Case, search: Search) -> None:
+    def _confirm(self, winner: Case, incumbent: Case, search: TuningResult) -> None:
         """Times the winner afresh against the previous choice, since the best of many scores is biased."""
         old = self.artifacts[incumbent.recipe]
         contested = winner != incumbent and old.status == "ok"
@@ -179,13 +180,10 @@ class Tuner:
         search.result = self.recorder.add_result(winner.recipe, winner.shape, measurement)
         wins = measurement.status == "ok"
         if wins and contested:
-            baseline, margins = measurement.baselines[-1], Margins.of(self.executor.backend)
+            baseline, thresholds = measurement.baselines[-1], side_by_side(self.executor.backend.is_gpu)
             assert baseline.ratio_low is not None and baseline.ratio_high is not None
             search.gain = baseline.ratio
-            wins = (
-                judge(baseline.ratio_low, baseline.ratio_high, within=margins.within, floor=margins.floor)
-                == "faster"
-            )
+            wins = thresholds.judge(baseline.ratio_low, baseline.ratio_high) == "faster"
         search.changed = wins and winner != incumbent
         search.choice = winner.recipe.tuning if wins else incumbent.recipe.tuning if contested else None
 

@@ -11,7 +11,7 @@ import torch
 from flopwatch import __version__
 from flopwatch.backends.runtime import Runtime
 from flopwatch.core.errors import FlopwatchError, first_line
-from flopwatch.measure.job import Job, Measurement, Progress, Search, Target, Tuned
+from flopwatch.measure.job import Measurement, Progress, Search, Target, Tuned, WorkerJob
 from flopwatch.measure.loader import LoadFailure, load
 from flopwatch.measure.trial import try_kernel
 from flopwatch.measure.tuned_baseline import find_tuned
@@ -39,7 +39,7 @@ def _failure(error: Exception) -> Measurement:
     return Measurement("crashed", f"{type(error).__name__}: {said[:1000]}")
 
 
-def run_job(job: Job, runtime: Runtime) -> Measurement:
+def run_job(job: WorkerJob, runtime: Runtime) -> Measurement:
     def kernel(target: Target) -> Library:
         entry = load(target, shares_process=bool(job.baselines))
         return Library(target.name, runtime.adapt(entry, target.path), target.version)

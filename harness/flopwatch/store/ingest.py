@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Table, func, insert, select, update
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
 from flopwatch.store import latest, repository
-from flopwatch.store.rows import Row, chunks, contest, from_row, result_row, run_row, series_row, to_row
+from flopwatch.store.rows import RowValues, chunks, contest, from_row, result_row, run_row, series_row, to_row
 from flopwatch.store.tables.results import (
     attachments,
     builds,
@@ -72,7 +72,7 @@ def _owned(connection: Connection, records: Sequence[R], owner: str, added: Adde
     return [record for record in records if getattr(record, owner) in owners]
 
 
-def _insert(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+def _insert(connection: Connection, table: Table, rows: Sequence[RowValues]) -> None:
     if rows:
         connection.execute(insert(table), rows)
 

@@ -15,7 +15,7 @@ from flopwatch.store.tables.results import results, runs
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
-Row = dict[str, Any]
+RowValues = dict[str, Any]
 
 TRACKED_PURPOSES = ("sweep", "import")
 
@@ -31,7 +31,7 @@ def is_tracked(run: Run) -> bool:
     return run.purpose in TRACKED_PURPOSES and not run.dirty
 
 
-def to_row(record: Model, table: Table) -> Row:
+def to_row(record: Model, table: Table) -> RowValues:
     """The record's fields that the table has a column for."""
     return record.model_dump(include=set(table.c.keys()))
 
@@ -42,11 +42,11 @@ def from_row(kind: type[M], row: Mapping[Any, Any], **more: object) -> M:
     return kind.model_validate({name: value for name, value in row.items() if name in fields} | more)
 
 
-def run_row(run: Run) -> Row:
+def run_row(run: Run) -> RowValues:
     return to_row(run, runs) | {"device_name": run.device and run.device.name, "tracked": is_tracked(run)}
 
 
-def series_row(run: Run, result: Result) -> Row:
+def series_row(run: Run, result: Result) -> RowValues:
     identity = {
         "project": run.project,
         "backend": run.device and run.device.backend,
@@ -64,7 +64,7 @@ def series_row(run: Run, result: Result) -> Row:
     return identity | {"id": digest[:20], "shape_text": format_shape(result.shape)}
 
 
-def contest(series: Row) -> str:
+def contest(series: RowValues) -> str:
     size = math.prod(value for value in series["shape"].values() if type(value) is int)
     names = ("project", "device", "op", "dtype", "protocol", "origin")
     key = "\t".join([*(series[name] or "" for name in names), f"{size:024d}", series["shape_text"]])
@@ -75,7 +75,7 @@ def contest(series: Row) -> str:
 _RESULT_FIELDS = [name for name in Result.model_fields if name in results.c]
 
 
-def result_row(run: Run, result: Result, series: str) -> Row:
+def result_row(run: Run, result: Result, series: str) -> RowValues:
     return {name: getattr(result, name) for name in _RESULT_FIELDS} | {
         "series": series,
         "commit": run.commit,

@@ -12,7 +12,7 @@ from flopwatch.core.records import Model, Shape
 from flopwatch.variants.variant import Choice, Variant
 
 
-class Tuned(Model):
+class TunedChoices(Model):
     format: Literal[1] = 1
     # By variant, then device, then shape.
     choices: dict[str, dict[str, dict[str, Choice]]] = {}
@@ -22,11 +22,11 @@ def tuned_path(variant: Variant) -> Path:
     return variant.folder / "tuned.json"
 
 
-def _read(path: Path) -> Tuned:
+def _read(path: Path) -> TunedChoices:
     if not path.is_file():
-        return Tuned()
+        return TunedChoices()
     try:
-        return Tuned.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return TunedChoices.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from flopwatch.analysis.verdict import Thresholds
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.project import Project
-from flopwatch.measure.comparison import Margins, Outcome, Pairing, compare_pairs
+from flopwatch.measure.comparison import Pairing, PairOutcome, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
@@ -96,13 +97,15 @@ def compare_sides(
     candidate: CompareSide,
     pairings: Sequence[Pairing],
     protocol: Protocol,
-    margins: Margins,
+    thresholds: Thresholds,
     destination: Destination,
-) -> list[Outcome]:
+) -> list[PairOutcome]:
     """Identical code is timed only if a side names its variant."""
     report_problems(candidate.catalogue)
     destination.check()
     run = device_run(candidate.project, "compare", executor, protocol)
     with recording(run, [destination], len(pairings)) as recorder:
         named = bool(reference.variant or candidate.variant)
-        return compare_pairs(executor, pairings, protocol, recorder, margins=margins, time_identical=named)
+        return compare_pairs(
+            executor, pairings, protocol, recorder, thresholds=thresholds, time_identical=named
+        )

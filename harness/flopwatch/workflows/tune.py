@@ -11,7 +11,7 @@ from flopwatch.costmodel.prune import ruled_out
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.tuning import Journal, Search, Tuner
+from flopwatch.measure.tuning import Journal, Tuner, TuningResult
 from flopwatch.variants.tuned import store_tuning
 from flopwatch.variants.variant import Variant, combinations, format_choice
 from flopwatch.workflows.destination import Destination
@@ -28,7 +28,7 @@ def tune(
     *,
     exhaustive: bool,
     write: bool,
-) -> tuple[Run, list[tuple[Shape, Search]]]:
+) -> tuple[Run, list[tuple[Shape, TuningResult]]]:
     """With `write`, the best choices go into the variant's tuned.json."""
     destination.check()
     searches = []

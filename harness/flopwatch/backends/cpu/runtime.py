@@ -13,7 +13,7 @@ from torch import Tensor
 
 from flopwatch.backends.cpu import processor
 from flopwatch.backends.cpu.clock import CpuClock
-from flopwatch.backends.runtime import Reading, Runtime
+from flopwatch.backends.runtime import DeviceState, Runtime
 from flopwatch.core.paths import cache_dir
 from flopwatch.core.records import Device
 from flopwatch.ops.base import Library, Problem, Unsupported
@@ -114,15 +114,15 @@ class CpuRuntime(Runtime):
     def _load(self) -> tuple[float, float, dict[int, float]]:
         return time.monotonic(), time.process_time(), processor.busy_s()
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         now, own_s, busy_s = load = self._load()
         then, own_then_s, busy_then_s = self._last_load
         if now - then < _BUSY_WINDOW_S:
-            return Reading()
+            return DeviceState()
         self._last_load = load
         reach = processor.in_reach()
         work_s = sum(busy_s[n] - busy_then_s[n] for n in reach.intersection(busy_s, busy_then_s))
         cores = max(0.0, work_s - (own_s - own_then_s)) / (now - then)
         spare = max(0, len(reach) - processor.threads())
         busy = cores > spare + _BUSY_SHARE * processor.threads()
-        return Reading({"other_load_cores": cores}, frozenset({"busy_cpu"} if busy else ()))
+        return DeviceState({"other_load_cores": cores}, frozenset({"busy_cpu"} if busy else ()))

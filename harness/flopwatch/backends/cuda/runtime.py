@@ -12,7 +12,7 @@ from flopwatch.backends.cuda.compiler import cuda_homes, find_cuda_program
 from flopwatch.backends.cuda.telemetry import Nvml
 from flopwatch.backends.gpu import GpuRuntime, torch_build
 from flopwatch.backends.programs import loaded_libraries
-from flopwatch.backends.runtime import Reading
+from flopwatch.backends.runtime import DeviceState
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
 from flopwatch.hardware.architectures import accumulator_bits
@@ -90,5 +90,5 @@ class CudaRuntime(GpuRuntime):
     def clock_mhz(self) -> float:
         return self._nvml.clock_mhz() or 0.0
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         return self._nvml.read()

@@ -5,7 +5,7 @@ from typing import Any
 
 import pynvml
 
-from flopwatch.backends.runtime import Reading
+from flopwatch.backends.runtime import DeviceState
 
 # Bits of nvmlClocksEventReasons.
 _POWER_CAP = 0x4
@@ -40,10 +40,10 @@ class Nvml:
         mhz: float | None = _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM)
         return mhz
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         handle = self._handle
         if handle is None:
-            return Reading()
+            return DeviceState()
         milliwatts = _ask(pynvml.nvmlDeviceGetPowerUsage, handle)
         reasons = _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle)
         values = {
@@ -57,7 +57,7 @@ class Nvml:
             # Counted, not matched by pid: in a container the pids are the host's.
             "shared_gpu": len(_ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()) > 1,
         }
-        return Reading(
+        return DeviceState(
             {name: float(value) for name, value in values.items() if value is not None},
             frozenset(name for name, raised in flags.items() if raised),
         )

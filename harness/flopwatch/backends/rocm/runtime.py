@@ -20,7 +20,7 @@ from flopwatch.backends.rocm.compiler import find_rocm_program
 from flopwatch.backends.rocm.events import UnfencedEvent, hip_runtime
 from flopwatch.backends.rocm.fp8 import fp8_dtype
 from flopwatch.backends.rocm.telemetry import AmdSmi
-from flopwatch.backends.runtime import Reading
+from flopwatch.backends.runtime import DeviceState
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
 from flopwatch.hardware.architectures import accumulator_bits
@@ -158,6 +158,6 @@ class RocmRuntime(GpuRuntime):
     def gemm_solutions(self, problem: Problem) -> Solutions:
         return GemmSolutions(hipblaslt.vendor(self._version), problem, self)
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         shared = len(self._candidates) == 1 and topology.users(self._candidates[0]) > 1
         return replace(self._smi.read(), flags=frozenset({"shared_gpu"} if shared else ()))

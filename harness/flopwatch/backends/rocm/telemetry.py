@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from flopwatch.backends.runtime import Reading
+from flopwatch.backends.runtime import DeviceState
 
 _TIMEOUT_S = 10
 _THERMAL = ("prochot", "socket_thermal", "vr_thermal", "hbm_thermal")
@@ -53,7 +53,7 @@ def capped_share(gpu: dict[str, Any], earlier: dict[str, Any]) -> float | None:
     return None if ticks is None or capped is None else capped / max(ticks, 1)
 
 
-def read_metrics(gpu: dict[str, Any]) -> Reading:
+def read_metrics(gpu: dict[str, Any]) -> DeviceState:
     # Each chiplet has its own clock.
     clocks = [mhz for xcd in range(8) if (mhz := _number(gpu, "clock", f"gfx_{xcd}", "clk"))]
     values = {"temperature_c": _number(gpu, "temperature", "hotspot")}
@@ -63,7 +63,7 @@ def read_metrics(gpu: dict[str, Any]) -> Reading:
         values["power_w"] = _number(gpu, "power", "socket_power")
     heat = [_number(gpu, "throttle", f"{cause}_accumulated") for cause in _THERMAL]
     known = [count for count in heat if count is not None]
-    return Reading(
+    return DeviceState(
         {name: value for name, value in values.items() if value is not None},
         counters={"thermal_throttle": sum(known)} if known else {},
     )
@@ -103,10 +103,10 @@ class AmdSmi:
         own = (gpu for gpu in listed if str(gpu.get("bdf")).lower().startswith(f"{self._address}."))
         return next(own, {}).get("gpu")
 
-    def read(self) -> Reading:
+    def read(self) -> DeviceState:
         gpus = [] if self._index is None else read_gpus(self.ask("metric", "--gpu", str(self._index)))
         if not gpus:
-            return Reading()
+            return DeviceState()
         # Seconds, not a share: the span between readings includes amd-smi's start-up, when the GPU may idle.
         gpu, now = gpus[0], time.monotonic()
         share = capped_share(gpu, self._last or gpu)

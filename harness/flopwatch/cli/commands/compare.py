@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
+from flopwatch.analysis.verdict import side_by_side
 from flopwatch.build import Artifact
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.tables import FLAG_NOTES, exit_status
 from flopwatch.core.console import warn
 from flopwatch.core.formatting import format_shape
-from flopwatch.measure.comparison import Margins, Outcome
+from flopwatch.measure.comparison import PairOutcome
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.workflows.compare import WORKING_TREE, compare_sides, default_reference, open_side, pair_up
@@ -48,12 +49,18 @@ def command(
     project, here = open_catalogue(kernels)
     chosen = choose_backend(backend, here)
     method = Protocol.of(chosen, protocol, cache, budget)
-    margins = Margins.of(chosen) if within is None else replace(Margins.of(chosen), within=within / 100)
+    thresholds = (
+        side_by_side(chosen.is_gpu)
+        if within is None
+        else replace(side_by_side(chosen.is_gpu), within=within / 100)
+    )
     with Executor(chosen, device, timeout) as executor, ExitStack() as exports:
         reference = open_side(a or default_reference(project), project, here, exports)
         candidate = open_side(b, project, here, exports)
         pairings, lonely = pair_up(reference, candidate, chosen.name, only, shape or [])
-        outcomes = compare_sides(executor, reference, candidate, pairings, method, margins, Destination(db))
+        outcomes = compare_sides(
+            executor, reference, candidate, pairings, method, thresholds, Destination(db)
+        )
     rows = [_row(outcome, candidate.label(outcome.pairing.candidate)) for outcome in outcomes]
     if as_json:
         emit_json(
@@ -74,7 +81,7 @@ def _resources(artifact: Artifact | None) -> dict[str, int | None]:
     return {name: getattr(heaviest, name, None) for name in _RESOURCES}
 
 
-def _row(outcome: Outcome, candidate: str) -> dict[str, Any]:
+def _row(outcome: PairOutcome, candidate: str) -> dict[str, Any]:
     return {
         "a": outcome.pairing.reference_name,
         "b": candidate,

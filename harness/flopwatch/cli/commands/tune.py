@@ -11,7 +11,7 @@ from flopwatch.core.result_view import view_result
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
-from flopwatch.measure.tuning import Search
+from flopwatch.measure.tuning import TuningResult
 from flopwatch.variants.tuned import tuned_path
 from flopwatch.variants.variant import format_choice
 from flopwatch.workflows.destination import Destination
@@ -66,7 +66,7 @@ def command(
     return 3 if not rows else 0 if all(row["choice"] for row in rows) else 1
 
 
-def _row(run: Run, shape: Shape, search: Search) -> dict[str, Any]:
+def _row(run: Run, shape: Shape, search: TuningResult) -> dict[str, Any]:
     return {
         "shape": shape,
         "choice": search.choice,

@@ -13,7 +13,7 @@ from flopwatch.store.queries.commits import one_project
 from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.paging import AnySelect, Paging, cut
 from flopwatch.store.queries.results import at
-from flopwatch.store.rows import Row, chunks
+from flopwatch.store.rows import RowValues, chunks
 from flopwatch.store.tables.results import results, series
 
 _CHANGES_FIRST = {verdict: index for index, verdict in enumerate(get_args(Verdict))}
@@ -35,7 +35,7 @@ _SHOWN: AnySelect = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class CompareTarget:
     """One side of a comparison. `place` is a revision or a run's id; None means each series' latest."""
 
     place: str | None = None
@@ -55,7 +55,7 @@ class _Entrant(Timed):
         self.baseline, self.baseline_version = main("name"), main("version")
         self.ratio, self.ratio_low, self.ratio_high = main("ratio"), main("ratio_low"), main("ratio_high")
 
-    def side(self, shown: Row) -> Row:
+    def side(self, shown: RowValues) -> RowValues:
         ok = self.status == "ok"
         return shown | {
             "device": self.device,
@@ -66,7 +66,9 @@ class _Entrant(Timed):
         }
 
 
-def _entrants(connection: Connection, choice: Choice, filters: Filters, by: list[str]) -> dict[Any, _Entrant]:
+def _entrants(
+    connection: Connection, choice: CompareTarget, filters: Filters, by: list[str]
+) -> dict[Any, _Entrant]:
     filters = replace(
         filters, variant=choice.variant or filters.variant, device=choice.device or filters.device
     )
@@ -76,7 +78,7 @@ def _entrants(connection: Connection, choice: Choice, filters: Filters, by: list
     return {row[edge:]: _Entrant(row[:edge]) for row in connection.execute(query).all()}
 
 
-def _shown(connection: Connection, seqs: list[int]) -> dict[int, Row]:
+def _shown(connection: Connection, seqs: list[int]) -> dict[int, RowValues]:
     names = _SHOWN.selected_columns.keys()
     return {
         row[0]: dict(zip(names, row, strict=True))
@@ -86,12 +88,12 @@ def _shown(connection: Connection, seqs: list[int]) -> dict[int, Row]:
 
 
 def compare(
-    connection: Connection, base: Choice, head: Choice, filters: Filters, paging: Paging
+    connection: Connection, base: CompareTarget, head: CompareTarget, filters: Filters, paging: Paging
 ) -> Page[Comparison]:
     """Pairs the results that are alike but for what the two choices name: changes first, largest first."""
     if (base.variant is None) != (head.variant is None) or (base.device is None) != (head.device is None):
         raise InputError("name a variant, or a device, for both the base and the head, or for neither")
-    if base == head == Choice():
+    if base == head == CompareTarget():
         raise InputError("name what to compare: two commits, runs, variants or devices")
     filters = replace(filters, project=one_project(connection, filters.project), status=None)
     by = ["op", "dtype", "shape_text", "protocol", "origin", "device"][: -1 if base.device else None]

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+from flopwatch.analysis.verdict import side_by_side
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project
 from flopwatch.core.revisions import ends, line_between, merged_line, source_diff
-from flopwatch.measure.comparison import Margins
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
@@ -46,7 +46,7 @@ def investigate(
 
     with ExitStack() as exports:
         tester = CommitTester(executor, project, protocol, record, exports)
-        bisector = Bisector(tester, Margins.of(executor.backend).floor, has_time, on_trial)
+        bisector = Bisector(tester, side_by_side(executor.backend.is_gpu).floor, has_time, on_trial)
         outcome = bisector.follow(line, request.probes, partial(merged_line, repository))
         outcome.finding = request.finding
         if outcome.probe and outcome.verdict in ("pinned", "confirmed"):
