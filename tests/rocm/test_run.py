@@ -180,15 +180,16 @@ def test_the_self_test_tells_what_holds_from_what_does_not(cli, machine):
     assert report["checks"] == answer["checks"]
     assert report["device"]["name"] == "MI355X" and "bdf" in report["amd-smi"]["list"]
     held = {check["name"]: check["found"] for check in report["checks"]}
-    # The stand-ins have no cache, no fence and no fp32 output, and launches and faults are not the GPU's.
+    # The stand-ins have no cache, fence, solutions or fp32 output, and launches and faults are not a GPU's.
     del (
         held["a cold cache is cold beyond the L2"],
         held["events without the system fence time the whole kernel"],
     )
     assert [name for name in held if not held[name]] == [
         "hipBLASLt runs for bf16 to fp32, and names its version and solution",
+        "hipBLASLt's solutions can be searched for the tuned baseline",
         "a refused launch is a failure",
         "a memory fault is a result, with its cause",
     ]
-    assert len(held) == 23
+    assert len(held) == 24
     assert [profile["counters"]["SQ_WAVES"] for profile in report["counters"]] == [1216, 2432]

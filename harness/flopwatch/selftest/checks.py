@@ -13,7 +13,7 @@ from flopwatch.core.paths import bundled
 from flopwatch.core.records import Baseline, Result, Shape
 from flopwatch.counters.collect import Collector
 from flopwatch.measure.executor import Executor
-from flopwatch.measure.job import Measurement
+from flopwatch.measure.job import Measurement, Search
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.variants.discovery import discover
@@ -76,6 +76,7 @@ class GpuChecks:
         yield self._baseline(
             "bf16 to fp32", self._measure("torch-fp32-out", _TILE, self._protocol("paired", "hot", 0.05))
         )
+        yield self._tuned_baseline()
         yield self._fp8_precision()
         yield from self._timing()
         yield from self._telemetry()
@@ -102,6 +103,13 @@ class GpuChecks:
         proven = baseline.name == "hipBLASLt" and bool(baseline.version) and "solution" in baseline.details
         shown = ", ".join(f"{key} {value}" for key, value in baseline.details.items() if key != "command")
         return Check(name, proven, f"{baseline.name} {baseline.version or 'of unknown version'}, {shown}")
+
+    def _tuned_baseline(self) -> Check:
+        problem = self._cases["swizzled"].variant.problem(_TILES)
+        tuned = self._executor.search(Search(None, problem, Protocol.of(self._executor.backend)))
+        assert tuned is not None
+        detail = tuned.reason or f"solution {tuned.solution}"
+        return Check("hipBLASLt's solutions can be searched for the tuned baseline", not tuned.reason, detail)
 
     def _fp8_precision(self) -> Check:
         name = "fp8 sums keep the bits that the checker's tolerance needs"
