@@ -3,7 +3,9 @@
 #   variable FLOPWATCH_SERVER   the server's URL
 #   secret   FLOPWATCH_TOKEN    a token with the upload scope
 #   secret   FLOPWATCH_READ     a token with the read scope, unless the server is public
-# Each self-hosted runner needs the label mi325x or mi350, ROCm, and a python3 that has PyTorch for ROCm.
+#   variable FLOPWATCH_IMAGE    such as rocm/pytorch:rocm7.2.1_ubuntu24.04_py3.12_pytorch_release_2.9.1
+# Each self-hosted runner needs the label mi325x or mi350, and Docker. With no image it needs, in place of
+# Docker, ROCm and a python3 of 3.11 or later that has PyTorch for ROCm.
 name: nightly
 on:
   schedule:
@@ -18,6 +20,18 @@ jobs:
       matrix:
         device: [mi325x, mi350]
     runs-on: [self-hosted, "${{ matrix.device }}"]
+    container: # With no FLOPWATCH_IMAGE, the job runs on the runner itself.
+      image: ${{ vars.FLOPWATCH_IMAGE || '' }}
+      options: --device /dev/kfd --device /dev/dri --group-add video --ipc host
+      volumes: ["flopwatch:/var/lib/flopwatch"]
+      env:
+        XDG_STATE_HOME: /var/lib/flopwatch/state
+        FLOPWATCH_CACHE: /var/lib/flopwatch/cache
+        FLOPWATCH_LOCK_DIR: /var/lib/flopwatch
+        # The checkout belongs to the runner's user, and git would refuse it to root.
+        GIT_CONFIG_COUNT: 1
+        GIT_CONFIG_KEY_0: safe.directory
+        GIT_CONFIG_VALUE_0: "*"
     concurrency: nightly-${{ matrix.device }}
     timeout-minutes: 360
     defaults:
@@ -38,24 +52,25 @@ jobs:
         env:
           FLOPWATCH_SOURCE: ${{ vars.FLOPWATCH_SOURCE }}
         run: |
-          python3 -m venv --system-site-packages "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --quiet "flopwatch[runner] @ $FLOPWATCH_SOURCE"
+          python3 -m pip install --quiet --no-deps --ignore-requires-python --target "$RUNNER_TEMP/installer" "$FLOPWATCH_SOURCE"
+          python3 "$RUNNER_TEMP/installer/bin/flopwatch-install" "$RUNNER_TEMP/venv" runner "$FLOPWATCH_SOURCE"
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
           # Outside the workspace, which is wiped, so that a file that waits for the server is still there.
-          echo "FLOPWATCH_HOME=$HOME/.local/state/flopwatch" >> "$GITHUB_ENV"
-      - name: Paired timing, counters and confirmation
-        env:
-          FLOPWATCH_TOKEN: ${{ secrets.FLOPWATCH_TOKEN }}
-        run: |
-          flopwatch run --backend "$BACKEND" --devices all --server "$FLOPWATCH_SERVER" \
-            --counters all --confirm --confirm-budget 1800 | tee "$RUNNER_TEMP/paired.txt"
+          echo "FLOPWATCH_HOME=${XDG_STATE_HOME:-$HOME/.local/state}/flopwatch" >> "$GITHUB_ENV"
       - name: Sustained timing
-        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         env:
           FLOPWATCH_TOKEN: ${{ secrets.FLOPWATCH_TOKEN }}
         run: |
           flopwatch run --backend "$BACKEND" --devices all --server "$FLOPWATCH_SERVER" \
             --protocol sustained | tee "$RUNNER_TEMP/sustained.txt"
+      # Counters come after all timings, since a profiler that hangs can leave the GPU unusable.
+      - name: Paired timing, counters and confirmation
+        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
+        env:
+          FLOPWATCH_TOKEN: ${{ secrets.FLOPWATCH_TOKEN }}
+        run: |
+          flopwatch run --backend "$BACKEND" --devices all --server "$FLOPWATCH_SERVER" \
+            --counters all --confirm --confirm-budget 1800 | tee "$RUNNER_TEMP/paired.txt"
       - name: Summary
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: |
@@ -73,6 +88,9 @@ jobs:
     needs: sweep
     if: ${{ !cancelled() }}
     runs-on: self-hosted # Any that reaches the server: it needs no GPU.
+    container:
+      image: ${{ vars.FLOPWATCH_IMAGE || '' }}
+      env: { GIT_CONFIG_COUNT: 1, GIT_CONFIG_KEY_0: safe.directory, GIT_CONFIG_VALUE_0: "*" }
     timeout-minutes: 30
     defaults:
       run:
@@ -88,8 +106,8 @@ jobs:
         env:
           FLOPWATCH_SOURCE: ${{ vars.FLOPWATCH_SOURCE }}
         run: |
-          python3 -m venv "$RUNNER_TEMP/venv"
-          "$RUNNER_TEMP/venv/bin/pip" install --quiet "flopwatch @ $FLOPWATCH_SOURCE"
+          python3 -m pip install --quiet --no-deps --ignore-requires-python --target "$RUNNER_TEMP/installer" "$FLOPWATCH_SOURCE"
+          python3 "$RUNNER_TEMP/installer/bin/flopwatch-install" "$RUNNER_TEMP/venv" "" "$FLOPWATCH_SOURCE"
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - name: Findings, and the gate against the last sweep
         env:

@@ -11,7 +11,8 @@ git submodule --quiet update --init --recursive
 
 run=(flopwatch run --devices all --server "${FLOPWATCH_SERVER:?set it to the URL of the server}" "$@")
 status=0
-"${run[@]}" --counters all --confirm --confirm-budget 1800 || status=$?
 "${run[@]}" --protocol sustained || status=$?
+# Counters come after all timings, since a profiler that hangs can leave the GPU unusable.
+"${run[@]}" --counters all --confirm --confirm-budget 1800 || status=$?
 flopwatch upload || status=$?
 exit "$status"

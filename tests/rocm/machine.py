@@ -59,6 +59,7 @@ class Machine:
             "arch": "gfx950",
             "units": 256,
             "guest": False,
+            "small_caches": False,
             "build": "rocm",
             "blas": "hipblaslt",
             "fp32_output": True,

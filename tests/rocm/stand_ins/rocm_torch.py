@@ -91,6 +91,13 @@ def scaled_mm(a, b, scale_a, scale_b, out_dtype, out):
     return mm(a, b, out=out)
 
 
+def small_empty(*size, **options):
+    """Emptying caches of the real size would take the CPU minutes."""
+    return real_empty(1, **options) if size == ((640 << 20) // 4,) else real_empty(*size, **options)
+
+
+if settings["small_caches"]:
+    real_empty, torch.empty = torch.empty, small_empty
 setattr(torch.version, "hip" if settings["build"] == "rocm" else "cuda", "7.0.51831")
 torch.device, torch.mm, torch._scaled_mm = AnyDevice("device", (), {}), mm, scaled_mm
 torch.backends.cuda.preferred_blas_library = lambda name: None

@@ -10,6 +10,8 @@ class Finder:
         if name != "torch":
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec is None:
+            return None
         load = spec.loader.exec_module
         spec.loader.exec_module = lambda module: (load(module), __import__("rocm_torch"))
         return spec
