@@ -1,5 +1,6 @@
 # Copy to .github/workflows/ in the repository of your kernels, and set there:
 #   variable FLOPWATCH_SOURCE   where pip finds flopwatch: git+https://HOST/flopwatch.git@TAG
+# It fails on a broken kernel and on new spills, unless fail_on under [gate] in flopwatch.toml says otherwise.
 # It needs no GPU, server or secret. Keep it off self-hosted runners: it runs the pull request's code.
 name: kernels
 on:
@@ -37,29 +38,17 @@ jobs:
       - name: Install
         id: install
         run: |
-          pip install --quiet torch --index-url https://download.pytorch.org/whl/cpu
-          pip install --quiet "flopwatch[runner] @ $FLOPWATCH_SOURCE"
-          flopwatch toolchain install rocm
-      - name: Build
-        run: flopwatch build --arch "$ARCH" | tee "$RUNNER_TEMP/head.txt"
-      - name: Resource changes
-        if: ${{ !cancelled() && steps.install.outcome == 'success' }}
+          python3 -m pip install --quiet --no-deps --ignore-requires-python --target "$RUNNER_TEMP/installer" "$FLOPWATCH_SOURCE"
+          python3 "$RUNNER_TEMP/installer/bin/flopwatch-install" "$RUNNER_TEMP/venv" runner "$FLOPWATCH_SOURCE"
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+          "$RUNNER_TEMP/venv/bin/flopwatch" toolchain install rocm
+      # The summary is indented, so that nothing a kernel says is read as Markdown.
+      - name: Build, and resource changes
         run: |
-          git worktree add --quiet --detach "$RUNNER_TEMP/base" "$BASE"
-          cd "$RUNNER_TEMP/base"
-          git submodule --quiet update --init --recursive
-          # The base may be broken; mending it is what pull requests are for.
-          flopwatch build --arch "$ARCH" > ../base.txt || true
-          {
-            printf '\n## %s: resources before (-) and after (+)\n\n' "$ARCH"
-            if diff -b -U0 ../base.txt ../head.txt > ../changes.txt; then
-              echo "No kernel's code has changed."
-            else
-              { head -n 1 ../head.txt | sed 's/^/ /'; sed '1,2d; /^@@/d' ../changes.txt; } | sed 's/^/    /'
-            fi
-          } >> "$GITHUB_STEP_SUMMARY"
+          printf '\n## %s: resources\n\n' "$ARCH" >> "$GITHUB_STEP_SUMMARY"
+          flopwatch build --arch "$ARCH" --against "$BASE" --fail-on spills | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
       - name: Emulated check
         if: ${{ !cancelled() && steps.install.outcome == 'success' }}
         run: |
           printf '\n## %s: emulated check\n' "$ARCH" >> "$GITHUB_STEP_SUMMARY"
-          flopwatch check --emulate --arch "$ARCH" | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+          flopwatch check --emulate --arch "$ARCH" --allow-unsupported | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"

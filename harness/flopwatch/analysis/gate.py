@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import cast
 
 from flopwatch.analysis.standings import judge
+from flopwatch.core.records import Status
 from flopwatch.schemas import StoredResult
 from flopwatch.schemas.gate import GateVerdict, Policy, Report, Row
 
@@ -44,10 +45,23 @@ def compare_series(
     return row
 
 
-def trips(row: Row, policy: Policy) -> bool:
-    names = (row.variant, row.variant.partition("[")[0])
+def status_verdict(base: Status | None, head: Status | None) -> GateVerdict | None:
+    """The verdict that the statuses alone give; None if neither side has the variant here."""
+    had, has = (status not in (None, "unsupported") for status in (base, head))
+    if not has:
+        return "missing" if had else None
+    if head == "ok":
+        return "added" if not had else "same" if base == "ok" else "mended"
+    return "failing" if had and base != "ok" else "broke"
+
+
+def is_ignored(variant: str, policy: Policy) -> bool:
     globs = [glob for pattern in policy.ignore for glob in (pattern, pattern.replace("[", "[[]"))]
-    if any(fnmatchcase(name, glob) for name in names for glob in globs):
+    return any(fnmatchcase(name, glob) for name in (variant, variant.partition("[")[0]) for glob in globs)
+
+
+def trips(row: Row, policy: Policy) -> bool:
+    if is_ignored(row.variant, policy):
         return False
     if row.spills and "spills" in policy.fail_on:
         return True

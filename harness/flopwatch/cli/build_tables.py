@@ -1,16 +1,18 @@
-"""How builds look in a terminal."""
+"""Terminal tables of builds, and of what changed between two revisions' builds."""
 
 from collections.abc import Sequence
 
+from flopwatch.analysis.build_changes import BuildChange, KernelChange
 from flopwatch.build.dynamic_lds import short_name
 from flopwatch.cli.output import print_table, say
-from flopwatch.core.formatting import format_shape
+from flopwatch.core.formatting import format_shape, short_sha
 from flopwatch.core.records import Build, KernelResources
+from flopwatch.schemas.gate import Policy
 
 _NUMBERS = ("VGPRs", "AGPRs", "SGPRs", "spills", "scratch", "LDS", "waves/SIMD")
 
 
-def _label(build: Build) -> str:
+def _label(build: Build | BuildChange) -> str:
     return f"{build.variant} {format_shape(build.shape)}" if build.shape else build.variant
 
 
@@ -41,3 +43,32 @@ def print_builds(builds: Sequence[Build]) -> None:
     reasons = [f"{_label(build)} for {build.arch}: {build.reason}" for build in builds if build.reason]
     if reasons:
         say("\n" + "\n".join(reasons))
+
+
+def _describe(kernel: KernelChange) -> str:
+    def value(figure: object, name: str) -> str:
+        return f"{figure:.0f}" if figure is not None else "0" if "." in name else "unknown"
+
+    moves = [
+        f"{each.name.replace('instructions.', 'main loop ')} "
+        f"{value(each.before, each.name)} to {value(each.after, each.name)}"
+        for each in kernel.differences
+    ]
+    return ", ".join(moves) or ("its code only" if kernel.state == "changed" else kernel.state)
+
+
+def print_changes(changes: Sequence[BuildChange], base: str, policy: Policy, problems: Sequence[str]) -> None:
+    same = sum(change.verdict == "same" for change in changes)
+    say(f"\nAgainst {short_sha(base)}: {same} of {len(changes)} builds are the same.")
+    rows = [
+        [_label(change), change.arch, change.verdict + ": FAILS" * change.trips, *cells]
+        for change in changes
+        if change.verdict != "same"
+        for cells in [(short_name(kernel.name), _describe(kernel)) for kernel in change.kernels] or [("", "")]
+    ]
+    if rows:
+        print_table(["variant", "arch", "verdict", "kernel", "change"], rows)
+    outcome = "fails" if problems or any(change.trips for change in changes) else "passes"
+    cause = ", since a manifest is broken" * bool(problems)
+    faults = ", ".join(fault for fault in policy.fail_on if fault != "slower") or "nothing"
+    say(f"\nThe gate {outcome}{cause}. With no timings it fails on: {faults}.")

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.git import Repository
-from flopwatch.core.paths import bundled, manifests, project_root
+from flopwatch.core.paths import MANIFEST, bundled, manifests, project_root
 from flopwatch.core.tomlfile import read_toml, validate
 
 
@@ -39,6 +39,17 @@ def read_settings(root: Path) -> Settings:
     return validate(Settings, read_toml(path) if path.is_file() else {}, str(path))
 
 
+def kernels_folder(root: Path, settings: Settings) -> Path:
+    """The one in the settings. If that is the default and has no manifest, the top folder of those in git."""
+    folder = (root / settings.kernels).resolve()
+    if "kernels" in settings.model_fields_set or any(manifests(folder)) or not Repository.find(root):
+        return folder
+    listing = Repository(root).ask("ls-files", "-z", f":(glob)**/{MANIFEST}") or ""
+    tops = {root.joinpath(*Path(path).parent.parts[:1]) for path in listing.split("\0") if path}
+    found = [top for top in tops if any(manifests(top))]
+    return root if len(found) > 1 else next(iter(found), folder)
+
+
 @dataclass(frozen=True)
 class Project:
     """`tree` is the folder that holds the files: the checkout, or an export of `exported_commit`."""
@@ -59,7 +70,7 @@ class Project:
         given = kernels and kernels.resolve()
         root = project_root(given, default=given.parent) if given else project_root(Path.cwd())
         settings = read_settings(root)
-        folder = given or (root / settings.kernels).resolve()
+        folder = given or kernels_folder(root, settings)
         if not given and not any(manifests(folder)):
             if "kernels" in settings.model_fields_set:
                 raise InputError(f"flopwatch.toml: key 'kernels': {folder} holds no variant.toml: correct it")

@@ -55,6 +55,9 @@ def command(
         bool, typer.Option("--emulate", help="Run HIP source on the CPU, with no GPU.")
     ] = False,
     arch: options.ArchOption = None,
+    allow_unsupported: Annotated[
+        bool, typer.Option("--allow-unsupported", help="Exit with 0 even if no variant can be checked here.")
+    ] = False,
     kernels: options.KernelsOption = None,
     backend: options.BackendOption = None,
     only: options.OnlyOption = None,
@@ -95,4 +98,5 @@ def command(
     if as_json:
         files = [recorder.path for recorder in recorders]
         emit_json({"results": results, "problems": catalogue.problems, "run_files": files})
-    return exit_status([result.status for each in recorders for result in each.results], catalogue.problems)
+    status = exit_status([result.status for each in recorders for result in each.results], catalogue.problems)
+    return 0 if status == 3 and allow_unsupported else status

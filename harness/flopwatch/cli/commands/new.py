@@ -7,7 +7,7 @@ from flopwatch.backends import get_backend
 from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, say
 from flopwatch.core.paths import project_root
-from flopwatch.core.project import read_settings
+from flopwatch.core.project import kernels_folder, read_settings
 from flopwatch.variants.scaffold import scaffold
 
 
@@ -23,7 +23,7 @@ def command(
     """Write a working GEMM variant to start from."""
     root = project_root(Path.cwd())
     chosen = get_backend(backend).name
-    written = scaffold(kernels or root / read_settings(root).kernels, name, chosen, python=python)
+    written = scaffold(kernels or kernels_folder(root, read_settings(root)), name, chosen, python=python)
     if as_json:
         emit_json({"variant": name, "backend": chosen, "files": written})
         return
