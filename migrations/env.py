@@ -6,12 +6,12 @@ from alembic import context
 from sqlalchemy import Connection
 
 from flopwatch.store.engine import make_engine, writing
-from flopwatch.store.tables import all_tables
+from flopwatch.store.tables import metadata
 
 
 def run(connection: Connection) -> None:
     context.configure(
-        connection=connection, target_metadata=all_tables(), render_as_batch=True, transactional_ddl=True
+        connection=connection, target_metadata=metadata, render_as_batch=True, transactional_ddl=True
     )
     with context.begin_transaction():
         context.run_migrations()

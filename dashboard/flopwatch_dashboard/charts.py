@@ -5,6 +5,7 @@ from typing import Any
 
 import streamlit as st
 
+from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import StoredResult
 from flopwatch_dashboard import axes, formatting, markup
 from flopwatch_dashboard.context import Context
@@ -115,7 +116,7 @@ def across_shapes(context: Context, results: Sequence[StoredResult], *, by: str 
             "url": context.url("result", id=result.id),
             "Variant": result.variant,
             "Shape": formatting.shape(result.shape),
-            "Speed": formatting.speed(result.rate, result.unit, result.time_s),
+            "Speed": format_speed(result.rate, result.unit, result.time_s),
             "Ratio": f"{result.ratio:.3f} of {result.baseline}" if result.ratio else "no baseline",
         }
         rows.append({"kind": "result", "name": name, "y": value, **place, **shown})

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 from urllib.parse import quote, urlencode
 
-import streamlit as st
 from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
@@ -50,9 +49,6 @@ class Context:
 
     def link(self, label: object, view: str, **params: object) -> Html:
         return tag("a", label, href=self.url(view, **params))
-
-    def go(self, view: str, **params: object) -> NoReturn:
-        st.switch_page(st.session_state["pages"][view], query_params=self._query(params))
 
     def history_link(self, label: object, of: StoredResult | SeriesView, **params: object) -> Html:
         group = {name: getattr(of, name) for name in GROUP_FIELDS}

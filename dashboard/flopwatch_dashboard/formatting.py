@@ -2,13 +2,10 @@
 
 from datetime import UTC, datetime
 
-from flopwatch.core.formatting import format_duration, format_number, format_shape
+from flopwatch.core.formatting import format_interval, format_shape
 from flopwatch.core.records import FAILURES, Shape, Status
 from flopwatch.core.result_view import ResultView
 from flopwatch_dashboard.markup import Html, badge, dim, join, tag
-
-number = format_number
-duration = format_duration
 
 
 def shape(value: Shape) -> str:
@@ -19,19 +16,11 @@ def shape(value: Shape) -> str:
     return format_shape(value).replace(",", ", ") or "no shape"
 
 
-def speed(rate: float | None, unit: str, time_s: float | None) -> str | None:
-    return f"{number(rate)} {unit}" if rate else duration(time_s)
-
-
-def interval(low: float | None, high: float | None) -> str | None:
-    return None if low is None or high is None else f"{low:.3f} to {high:.3f}"
-
-
 def ratio(result: ResultView) -> Html | None:
     """To the main baseline, with its interval; and to each other one on a line below."""
     if result.ratio is None:
         return None
-    bounds = interval(result.ratio_low, result.ratio_high)
+    bounds = format_interval(result.ratio_low, result.ratio_high)
     others = [tag("div", dim(f"{b.ratio:.3f} of {b.name}")) for b in result.baselines[1:] if b.ratio]
     return join(f"{result.ratio:.3f}", dim(f"({bounds})") if bounds else None, *others)
 

@@ -1,4 +1,4 @@
-"""Which series a newer version of their protocol has taken over from."""
+"""Finds the series that a newer version of their protocol has superseded."""
 
 import re
 from collections.abc import Iterable

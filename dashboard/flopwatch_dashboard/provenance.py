@@ -1,9 +1,10 @@
-"""Where a number came from."""
+"""A result's commit, host, versions and command."""
 
 from collections.abc import Mapping
 
 import streamlit as st
 
+from flopwatch.core.formatting import format_number
 from flopwatch.schemas import RunView
 from flopwatch_dashboard import formatting, markup
 from flopwatch_dashboard.context import Context
@@ -29,7 +30,7 @@ def show(context: Context, run: RunView, more: Mapping[str, object] | None = Non
                 "Note": run.note,
             }
         )
-    figures = {name: formatting.number(v) if isinstance(v, float) else v for name, v in (more or {}).items()}
+    figures = {name: format_number(v) if isinstance(v, float) else v for name, v in (more or {}).items()}
     if run.environment or figures:
         with right:
             markup.heading("Versions and conditions")

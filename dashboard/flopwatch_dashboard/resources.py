@@ -1,5 +1,6 @@
 """A build's resources and log."""
 
+from flopwatch.core.formatting import format_number
 from flopwatch.schemas import BuildDetail
 from flopwatch_dashboard import formatting, markup
 from flopwatch_dashboard.markup import tag
@@ -34,7 +35,7 @@ def show(build: BuildDetail, *, log_open: bool) -> None:
         rows = [
             [
                 tag("code", formatting.first_line(kernel.name, 48), title=kernel.name),
-                *(formatting.number(getattr(kernel, name)) for name in present),
+                *(format_number(getattr(kernel, name)) for name in present),
                 kernel.limiter,
             ]
             for kernel in build.kernels

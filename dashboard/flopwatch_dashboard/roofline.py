@@ -1,9 +1,10 @@
-"""The chart of a result under its device's roofs."""
+"""The roofline chart."""
 
 from typing import Any
 
+from flopwatch.core.formatting import format_number
 from flopwatch.schemas import ResultDetail
-from flopwatch_dashboard import axes, charts, formatting, markup
+from flopwatch_dashboard import axes, charts, markup
 
 
 def _moved_bytes(detail: ResultDetail, side: str) -> float | None:
@@ -35,8 +36,8 @@ def draw(detail: ResultDetail) -> None:
             "name": name,
             "x": x,
             "y": y,
-            "FLOP/byte": formatting.number(x),
-            "TFLOP/s": formatting.number(y),
+            "FLOP/byte": format_number(x),
+            "TFLOP/s": format_number(y),
         }
         for name, (x, y) in points.items()
     ]
@@ -57,6 +58,6 @@ def draw(detail: ResultDetail) -> None:
     markup.heading("Roofline")
     charts.draw(rows, layers, height=300)
     markup.note(
-        f"Roofs: {formatting.number(peak)} TFLOP/s and {slope:.2f} TB/s.",
+        f"Roofs: {format_number(peak)} TFLOP/s and {slope:.2f} TB/s.",
         "Bytes are from the counters." if counted else "Bytes are the least that the operation must move.",
     )

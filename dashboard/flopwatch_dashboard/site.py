@@ -75,5 +75,4 @@ def show() -> None:
         )
         for name, module in views.pages().items()
     }
-    st.session_state["pages"] = pages
     st.navigation(list(pages.values()), position="top").run()

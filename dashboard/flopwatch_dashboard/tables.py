@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import Comparison, RunView, Side, StoredResult, Verdict
 from flopwatch_dashboard import formatting, markup
 from flopwatch_dashboard.context import Context
@@ -29,7 +30,7 @@ def say_protocols(protocols: Iterable[str | None]) -> None:
 
 def outcome(context: Context, result: StoredResult) -> Html:
     """The result's speed, or else its status, as a link to it."""
-    speed = formatting.speed(result.rate, result.unit, result.time_s) if result.status == "ok" else None
+    speed = format_speed(result.rate, result.unit, result.time_s) if result.status == "ok" else None
     link = context.link(speed or formatting.status(result.status), "result", id=result.id)
     return join(badge("retracted", "warn") if result.retraction else None, link)
 
@@ -74,7 +75,7 @@ def runs(context: Context, items: Sequence[RunView]) -> None:
 def _side(context: Context, side: Side | None, unit: str) -> Html | None:
     if side is None:
         return None
-    speed = formatting.speed(side.rate, unit, side.time_s)
+    speed = format_speed(side.rate, unit, side.time_s)
     return context.link(speed or formatting.status(side.status), "result", id=side.id)
 
 

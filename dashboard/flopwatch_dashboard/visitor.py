@@ -1,4 +1,4 @@
-"""Whose rights a visitor has. The dashboard holds none of its own on a shared server.
+"""Sign-in, and the visitor's token. The dashboard has no token of its own on a shared server.
 
 A token stays in this process's memory. The browser gets a random key to it, in a cookie.
 """

@@ -15,7 +15,7 @@ from flopwatch.store import jobs, leases, open_store, prune, schema
 from flopwatch.store.backup import back_up, restore
 from flopwatch.store.engine import make_engine
 from flopwatch.store.export import export
-from flopwatch.store.tables import all_tables
+from flopwatch.store.tables import metadata
 from tests.support.access import make_token
 from tests.support.fleet import offer
 from tests.support.history import demo
@@ -27,7 +27,7 @@ def rows(store):
     with store.read() as connection:
         return {
             name: connection.execute(select(table).order_by(*table.primary_key)).all()
-            for name, table in all_tables().tables.items()
+            for name, table in metadata.tables.items()
         }
 
 

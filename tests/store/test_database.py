@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 
 from flopwatch.core.errors import EnvironmentFailure, InputError
 from flopwatch.store import database, engine, open_store, schema
-from flopwatch.store.tables import all_tables
+from flopwatch.store.tables import metadata
 from flopwatch.store.tables.results import results
 from tests.support.databases import free_port
 from tests.support.records import make_result, make_run, sweeps
@@ -25,7 +25,7 @@ def count(store):
 
 def test_migrations_make_the_tables_that_the_code_declares(store):
     with store.read() as connection:
-        differences = compare_metadata(MigrationContext.configure(connection), all_tables())
+        differences = compare_metadata(MigrationContext.configure(connection), metadata)
     assert [each for each in differences if "procrastinate" not in str(each)] == []
 
 

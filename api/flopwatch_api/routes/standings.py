@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Response
 
 from flopwatch.schemas import Comparison, Standing
-from flopwatch.store.queries import comparison, standings
+from flopwatch.store.queries import comparison
 from flopwatch.store.queries.comparison import CompareTarget
 from flopwatch_api.parameters import ListingDep, PlaceParam, SeriesFiltersDep, StoreDep, paged
 
@@ -14,7 +14,7 @@ def leaderboard(
 ) -> Response:
     """The correct variants at each shape, fastest first. A page runs on to the end of its last shape."""
     with store.read() as connection:
-        return listing.answer(standings.leaderboard(connection, at, filters, listing.paging), Standing)
+        return listing.answer(comparison.leaderboard(connection, at, filters, listing.paging), Standing)
 
 
 @router.get("/compare", **paged(Comparison))

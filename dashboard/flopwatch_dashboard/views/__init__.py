@@ -1,13 +1,7 @@
-"""One module for each view, found by name, which is also its URL.
-
-A page defines `VIEW` and `render(context)`. Any module may add to another's page by defining
-`overview_section(context)`, `history_marks(context, points, marks)`, `result_section(context, detail)`
-or, for the foot of that page, `result_actions(context, detail)`.
-"""
+"""One module for each view, found by name, which is also its URL. It defines `VIEW` and `render`."""
 
 import importlib
 import pkgutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
@@ -27,15 +21,7 @@ class View:
 
 
 @cache
-def _modules() -> dict[str, ModuleType]:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    return {name: importlib.import_module(f"{__name__}.{name}") for name in names}
-
-
 def pages() -> dict[str, ModuleType]:
-    found = [(name, module) for name, module in _modules().items() if hasattr(module, "VIEW")]
+    names = (module.name for module in pkgutil.iter_modules(__path__))
+    found = [(name, importlib.import_module(f"{__name__}.{name}")) for name in names]
     return dict(sorted(found, key=lambda pair: pair[1].VIEW.order))
-
-
-def sections(name: str) -> list[Callable[..., None]]:
-    return [getattr(module, name) for module in _modules().values() if hasattr(module, name)]

@@ -1,9 +1,10 @@
-"""Did it start spilling, or lose occupancy? The compiler's figures over commits; they need no GPU."""
+"""Builds: registers, spills and occupancy over commits."""
 
 from collections.abc import Sequence
 
 import streamlit as st
 
+from flopwatch.core.formatting import format_number
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import BuildView
 from flopwatch_dashboard import charts, controls, formatting, markup, resources, tables, views
@@ -21,12 +22,12 @@ def _figures(build: BuildView) -> dict[str, float]:
 
 def _with_step(name: str, value: float | None, before: float | None) -> Html | None:
     if value is None or before is None or value == before:
-        return None if value is None else join(formatting.number(value))
+        return None if value is None else join(format_number(value))
     worse = _WORSE_WHEN_MORE.get(name)
     step = badge(
         f"{value - before:+,g}", "plain" if worse is None else "bad" if (value > before) == worse else "good"
     )
-    return join(step, formatting.number(value))
+    return join(step, format_number(value))
 
 
 def _chart(builds: Sequence[BuildView], name: str, title: str) -> None:
@@ -36,7 +37,7 @@ def _chart(builds: Sequence[BuildView], name: str, title: str) -> None:
             "x": charts.slot(index, (build.commit or "none")[:7] + "*" * build.dirty),
             "y": figures[name],
             "Commit": f"{(build.commit or 'none')[:8]} {build.subject or ''}",
-            "Value": formatting.number(figures[name]),
+            "Value": format_number(figures[name]),
         }
         for index, build in enumerate(builds)
         if name in (figures := _figures(build))

@@ -1,4 +1,4 @@
-"""Is my change a real gain? Two commits, runs or variants, changes first."""
+"""Compare: two commits, runs or variants, changes first."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,13 +1,14 @@
-"""How far am I from the library at each shape?"""
+"""Heatmap: each variant's ratio to a baseline at each shape."""
 
 import math
 from collections import Counter, defaultdict
 
 import streamlit as st
 
+from flopwatch.core.formatting import format_speed
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
-from flopwatch_dashboard import axes, controls, formatting, markup, pickers, views
+from flopwatch_dashboard import axes, controls, markup, pickers, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Cell, join, tag
 
@@ -26,7 +27,7 @@ def shade(ratio: float) -> str:
 def _cell(context: Context, result: StoredResult | None) -> Cell:
     if result is None:
         return Cell(tag("td", class_="fw-heat"))
-    speed = formatting.speed(result.rate, result.unit, result.time_s)
+    speed = format_speed(result.rate, result.unit, result.time_s)
     style = kind = None
     label: object
     if result.status in FAILURES:

@@ -1,4 +1,4 @@
-"""Was it me, the library, the machine or the method? A figure over commits, beside the baseline's."""
+"""History: a series' speed, or another figure, over commits."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,15 @@ from collections.abc import Sequence
 import streamlit as st
 
 from flopwatch.analysis.counters.catalogue import METRICS
-from flopwatch.core.formatting import format_shape
+from flopwatch.core.formatting import (
+    format_number,
+    format_shape,
+)
 from flopwatch.schemas import Point, SeriesView
 from flopwatch_dashboard import controls, formatting, markup, pickers, resources, tables, timeline, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import dim, join
+from flopwatch_dashboard.views.findings import history_marks
 
 VIEW = views.View("History", 10)
 
@@ -60,9 +64,9 @@ def _table(context: Context, points: Sequence[Point], figure: str, title: str) -
             formatting.date(point.committed_at or point.started_at),
             point.variant,
             tables.outcome(context, point),
-            point.baseline_rate and f"{formatting.number(point.baseline_rate)} {point.unit}",
+            point.baseline_rate and f"{format_number(point.baseline_rate)} {point.unit}",
             formatting.ratio(point),
-            *([formatting.number(point.value)] if extra else []),
+            *([format_number(point.value)] if extra else []),
             dim("; ".join(point.changes)),
         ]
         for point in points[:_ROWS]
@@ -116,8 +120,7 @@ def render(context: Context) -> None:
     points.sort(key=lambda point: (0 if by_time else point.order, point.started_at), reverse=True)
     pickers.say_origin(points)
     findings: dict[str, str] = {}
-    for marks in views.sections("history_marks"):
-        marks(context, points, findings)
+    history_marks(context, points, findings)
     timeline.draw(context, lines, figure, figures[figure], findings, by_time=by_time)
     _table(context, points, figure, figures[figure])
     context.offer_csv("history", points)

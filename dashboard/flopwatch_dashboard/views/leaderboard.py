@@ -1,4 +1,4 @@
-"""Which correct variant is best at each shape?"""
+"""Leaderboard: the correct variants at each shape, fastest first."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""Did every runner report? What failed? What got slower? And the latest sweep."""
+"""Overview: each device's last sweep, the open findings and the failures."""
 
 from collections import defaultdict
 
@@ -9,6 +9,7 @@ from flopwatch_dashboard import charts, formatting, markup, pickers, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import Html, Tone, join
 from flopwatch_dashboard.protocols import superseded
+from flopwatch_dashboard.views.findings import overview_section
 
 VIEW = views.View("Overview", 0)
 
@@ -83,8 +84,7 @@ def _failures(context: Context, failed: list[LatestResult]) -> None:
 def render(context: Context) -> None:
     client, project = context.client, context.project.name
     markup.cards(_device(context, status) for status in context.devices)
-    for section in views.sections("overview_section"):
-        section(context)
+    overview_section(context)
     latest = client.latest(project=project, status="failed", limit=_MOST_FAILURES)
     old = superseded(context, context.groups)
     failed = [each for each in latest if not each.retired and (each.device, each.protocol) not in old]

@@ -1,14 +1,17 @@
-"""Can I trust and repeat this number, and why is the baseline faster?"""
+"""A result: its samples, likely limits, counters, build and provenance."""
 
 from functools import partial
 
 import streamlit as st
 
 from flopwatch.analysis.counters.catalogue import METRICS, format_metric
+from flopwatch.core.formatting import format_duration, format_interval, format_number, format_speed
 from flopwatch.schemas import Reading, ResultDetail
+from flopwatch.schemas.explanation import Limit
 from flopwatch_dashboard import formatting, markup, provenance, resources, roofline, samples, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.markup import badge, card, dim, join, tag
+from flopwatch_dashboard.views.findings import result_actions, result_section
 
 VIEW = views.View("Result", 100, listed=False)
 
@@ -17,24 +20,24 @@ def _headline(detail: ResultDetail) -> None:
     result = detail.result
     share = result.peak_share and f"{result.peak_share:.1%} of the device's peak"
     roof = result.roofline_share and f"{result.roofline_share:.1%} of its roofline"
-    cards = [card("Speed", formatting.speed(result.rate, result.unit, result.time_s), share, roof)]
+    cards = [card("Speed", format_speed(result.rate, result.unit, result.time_s), share, roof)]
     shown = {"Ratio to baseline": result.baselines[0]} if result.ratio else {}
     if result.fastest_baseline and result.best_ratio != result.ratio:
         shown["Ratio to the fastest baseline"] = result.fastest_baseline
     for title, baseline in shown.items():
-        bounds = formatting.interval(baseline.ratio_low, baseline.ratio_high)
-        against = baseline.rate and f"{baseline.name}: {formatting.number(baseline.rate)} {result.unit}"
+        bounds = format_interval(baseline.ratio_low, baseline.ratio_high)
+        against = baseline.rate and f"{baseline.name}: {format_number(baseline.rate)} {result.unit}"
         cards.append(card(title, f"{baseline.ratio:.3f}", bounds and f"95% interval {bounds}", against))
     if result.time_s and result.rate:
-        low, high = formatting.duration(result.time_low_s), formatting.duration(result.time_high_s)
+        low, high = format_duration(result.time_low_s), format_duration(result.time_high_s)
         call = (
             result.call_time_s not in (None, result.time_s)
-            and f"{formatting.duration(result.call_time_s)} for the whole call"
+            and f"{format_duration(result.call_time_s)} for the whole call"
         )
         cards.append(
             card(
                 "Time of a launch",
-                formatting.duration(result.time_s),
+                format_duration(result.time_s),
                 low and f"95% interval {low} to {high}",
                 call,
             )
@@ -47,11 +50,11 @@ def _headline(detail: ResultDetail) -> None:
 def _reading(reading: Reading) -> list[object]:
     metric = METRICS.get(reading.name) if reading.kind == "metric" else None
     ours, theirs = reading.value, reading.baseline_value
-    spell = partial(format_metric, reading.name) if metric else formatting.number
+    formatted = partial(format_metric, reading.name) if metric else format_number
     return [
         tag("span", metric.label, title=reading.name) if metric else reading.name,
-        None if ours is None else spell(ours),
-        None if theirs is None else spell(theirs),
+        None if ours is None else formatted(ours),
+        None if theirs is None else formatted(theirs),
         dim(reading.note or (metric and metric.reading)),
     ]
 
@@ -89,9 +92,8 @@ def _baselines(detail: ResultDetail) -> None:
     rows = [
         [
             join(each.name, dim(each.version)),
-            formatting.duration(each.time_s)
-            or formatting.speed(each.reported_rate, detail.result.unit, None),
-            formatting.duration(each.alone_time_s),
+            format_duration(each.time_s) or format_speed(each.reported_rate, detail.result.unit, None),
+            format_duration(each.alone_time_s),
             each.ratio and f"{each.ratio:.3f}",
             ", ".join(f"{name}: {value}" for name, value in each.details.items()),
         ]
@@ -100,6 +102,32 @@ def _baselines(detail: ResultDetail) -> None:
     columns = ["Baseline", "Beside the variant", "Alone", "Ratio", "Details"]
     markup.heading("Baselines")
     markup.table(columns, rows, right=columns[1:4])
+
+
+def _limit_row(limit: Limit, backend: str | None) -> list[object]:
+    rung = limit.rung and join("See", tag("code", f"kernels/{backend}/{limit.rung}"))
+    return [
+        tag("b", limit.title),
+        f"{limit.share:.0%}",
+        join(*(tag("div", line) for line in limit.evidence), by=""),
+        join(limit.remedy, rung),
+    ]
+
+
+def _limits(context: Context, detail: ResultDetail) -> None:
+    if detail.result.status != "ok":
+        return
+    explanation = context.client.explanation(detail.result.id)
+    if not explanation.limits:
+        return
+    markup.heading("Likely limits")
+    markup.note(explanation.summary)
+    columns = ["Limit", "Of the time", "Evidence", "Remedy"]
+    rows = [_limit_row(limit, detail.result.backend) for limit in explanation.limits]
+    markup.table(columns, rows, right=columns[1:2])
+    markup.note(
+        "Shares are estimates, and overlap because a GPU's units work side by side.", *explanation.notes
+    )
 
 
 def render(context: Context) -> None:
@@ -137,8 +165,8 @@ def render(context: Context) -> None:
                 samples.draw(timed)
         with right if any(timed.values()) else left:
             roofline.draw(detail)
-    for section in views.sections("result_section"):
-        section(context, detail)
+    _limits(context, detail)
+    result_section(context, detail)
     if result.status == "ok" and (detail.readings or result.origin == "measured"):
         _counters(context, detail)
     if detail.baselines:
@@ -152,7 +180,6 @@ def render(context: Context) -> None:
         markup.command(detail.repeat)
         if result.dirty:
             markup.note("The tree had uncommitted changes, which are not stored.")
-    for section in views.sections("result_actions"):
-        section(context, detail)
+    result_actions(context, detail)
     row = result.model_dump(mode="json") | {reading.name: reading.value for reading in detail.readings}
     context.offer_csv("result", [row | {"sample_s": sample} for sample in detail.samples_s] or [row])

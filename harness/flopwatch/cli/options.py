@@ -5,6 +5,11 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.core.errors import InputError
+from flopwatch.core.git import Repository
+from flopwatch.core.revisions import is_relative
+from flopwatch.workflows.destination import Destination
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 DbOption = Annotated[
     str | None,
@@ -56,3 +61,44 @@ BudgetOption = Annotated[
     float | None,
     typer.Option("--budget", metavar="SECONDS", help="The most time to spend sampling one comparison."),
 ]
+ProjectOption = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="Needed if the database holds several.")
+]
+DeviceNameOption = Annotated[str | None, typer.Option("--device", metavar="NAME", help="Such as MI325X.")]
+OneShapeOption = Annotated[str | None, typer.Option("--shape", metavar="MxNxK", help="Or name=value,...")]
+OpOption = Annotated[str | None, typer.Option("--op", metavar="OP", help="Such as gemm.")]
+DtypeOption = Annotated[str | None, typer.Option("--dtype", metavar="DTYPE", help="Such as bf16.")]
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+ServerOption = Annotated[
+    str,
+    typer.Option(
+        "--server", envvar="FLOPWATCH_SERVER", metavar="URL", help="The API. Its token is in FLOPWATCH_TOKEN."
+    ),
+]
+ServerOrDbOption = Annotated[
+    str | None,
+    typer.Option("--server", envvar="FLOPWATCH_SERVER", metavar="URL", help="Ask this API, not a database."),
+]
+
+
+def is_typed(context: typer.Context, parameter: str) -> bool:
+    source = context.get_parameter_source(parameter)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def destination_of(context: typer.Context, server: str | None, db: str | None) -> Destination:
+    """An option outranks the environment, and there the database comes first."""
+    if not is_typed(context, "server"):
+        return Destination(db, None if db else server)
+    if not server:
+        raise InputError("--server is empty: give the server's URL, or leave the option out")
+    if is_typed(context, "db"):
+        raise InputError("give either --server or --db", code="usage")
+    return Destination(server=server)
+
+
+def known_to_git(revision: str | None) -> str | None:
+    """A revision that only a checkout can resolve, such as `HEAD~2`, as its SHA; any other as it is."""
+    if revision and is_relative(revision) and (repository := Repository.find(Path.cwd())):
+        return repository.require(revision)
+    return revision

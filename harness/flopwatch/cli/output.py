@@ -34,3 +34,7 @@ def print_table(
         table.add_row(*(Text("-" if cell is None else plain(str(cell))) for cell in row))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 240
     Console(width=width, highlight=False).print(table)
+
+
+def answer(as_json: bool, document: object, text: str) -> None:
+    emit_json(document) if as_json else say(text)

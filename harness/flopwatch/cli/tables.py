@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from flopwatch.cli.output import print_table, say
-from flopwatch.core.formatting import format_interval, format_number, format_shape
+from flopwatch.core.formatting import format_interval, format_number, format_shape, format_speed
 from flopwatch.core.records import FAILURES
 from flopwatch.core.result_view import ResultView
 
@@ -52,3 +52,23 @@ def exit_status(statuses: Sequence[str], problems: Sequence[str] = ()) -> int:
     if problems or any(status in FAILURES for status in statuses):
         return 1
     return 0 if "ok" in statuses else 3
+
+
+SPEED_COLUMNS = ("speed", "baseline", "ratio", "95% interval", "other baselines", "of roofline")
+
+
+def speed_cells(result: ResultView) -> list[str | None]:
+    return [
+        format_speed(result.rate, result.unit, result.time_s) if result.status == "ok" else result.status,
+        format_number(result.baseline_rate),
+        None if result.ratio is None else f"{result.ratio:.3f}",
+        format_interval(result.ratio_low, result.ratio_high),
+        ", ".join(f"{each.ratio:.3f} of {each.name}" for each in result.baselines[1:] if each.ratio) or None,
+        f"{result.roofline_share:.1%}" if result.roofline_share else None,
+    ]
+
+
+def remarks(result: ResultView) -> str:
+    marks = {"imported": result.origin == "imported", "dirty": result.dirty}
+    reason = (result.reason or "").partition("\n")[0][:80]
+    return ", ".join(filter(None, [*(name for name, holds in marks.items() if holds), *result.flags, reason]))

@@ -45,3 +45,7 @@ def format_interval(low: float | None, high: float | None, decimals: int = 3) ->
 
 def short_sha(sha: str) -> str:
     return sha[:12]
+
+
+def format_speed(rate: float | None, unit: str, time_s: float | None) -> str | None:
+    return f"{format_number(rate)} {unit}" if rate else format_duration(time_s)

@@ -5,7 +5,6 @@ import signal
 from dataclasses import replace
 from functools import cached_property
 from multiprocessing.reduction import send_handle
-from types import TracebackType
 from typing import Any, Self, cast
 
 from flopwatch.backends.base import Backend
@@ -39,9 +38,7 @@ class Executor:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._forkserver.close(has_workers=self._worker is not None)
         if self._worker:
             self._worker.forget()

@@ -4,7 +4,6 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from types import TracebackType
 from typing import Self
 
 from flopwatch.backends.runtime import DeviceState
@@ -31,9 +30,7 @@ class Monitor:
         self._thread.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._elapsed_s = time.monotonic() - self._started
         self._done.set()
         self._thread.join()

@@ -4,7 +4,6 @@ import socket
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
-from types import TracebackType
 from typing import Any, Self
 
 from flopwatch.build import Artifact, Recipe
@@ -87,9 +86,7 @@ class Recorder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self._writer:
             if error is None:
                 self.write(End(run=self.run.id, finished_at=datetime.now(UTC)))

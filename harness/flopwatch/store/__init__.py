@@ -3,6 +3,6 @@
 from sqlalchemy import Connection
 
 from flopwatch.store.database import Store, open_store
-from flopwatch.store.ingest import Added
+from flopwatch.store.rows import Added
 
 __all__ = ["Added", "Connection", "Store", "open_store"]

@@ -27,7 +27,7 @@ from flopwatch.core.errors import InputError
 from flopwatch.store import open_store
 from flopwatch.store.engine import describe, explained, make_engine, writing
 from flopwatch.store.schema import ensure_current, known_versions, migrate, stored_version
-from flopwatch.store.tables import all_tables
+from flopwatch.store.tables import metadata
 from flopwatch.store.tables.fleet import jobs, leases
 
 # A new database already has a row in these.
@@ -124,7 +124,7 @@ def _settle(target: Connection) -> None:
     cancelled = {"state": "cancelled", "message": "the database was restored", "ended_at": datetime.now(UTC)}
     target.execute(update(jobs).where(jobs.c.ticket.is_not(None)).values(ticket=None, **cancelled))
     if target.dialect.name == "postgresql":
-        for table in all_tables().tables.values():
+        for table in metadata.tables.values():
             if (column := table.autoincrement_column) is not None:
                 sequence = func.pg_get_serial_sequence(table.name, column.name)
                 target.execute(select(func.setval(sequence, func.coalesce(func.max(column), 0) + 1, False)))

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, Engine
 
 from flopwatch.core.records import Record
 from flopwatch.store.engine import explained, make_engine, writing
-from flopwatch.store.ingest import Added, add_batch
-from flopwatch.store.rows import chunks
+from flopwatch.store.ingest import add_batch
+from flopwatch.store.rows import Added, chunks
 from flopwatch.store.schema import ensure_current
 
 _BATCH = 1000

@@ -1,7 +1,6 @@
 """Exports the database as run-file records."""
 
 import base64
-import pkgutil
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -9,15 +8,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, select
 
 from flopwatch.core.records import Attachment, Build, Commit, End, Record, Retraction, Run
+from flopwatch.store.findings import export_findings
 from flopwatch.store.queries.detail import load_profiles
 from flopwatch.store.queries.paging import AnyRow, AnySelect, Paging, fetch
 from flopwatch.store.queries.results import load_records
 from flopwatch.store.rows import from_row
 from flopwatch.store.tables.history import commits, projects
 from flopwatch.store.tables.results import attachments, builds, results, runs
-
-# Functions of a connection and a project's name that yield its further records, after all its runs.
-EXPORTERS: list[str] = ["flopwatch.store.findings:export_findings"]
 
 
 def _pages(
@@ -63,8 +60,7 @@ def export_project(connection: Connection, project: str) -> Iterator[Record]:
             yield from _contents(connection, row.id)
             if row.finished_at:
                 yield End(run=row.id, finished_at=row.finished_at)
-    for exporter in EXPORTERS:
-        yield from pkgutil.resolve_name(exporter)(connection, project)
+    yield from export_findings(connection, project)
 
 
 def export(connection: Connection, project: str | None = None) -> Iterator[Record]:

@@ -13,10 +13,9 @@ from flopwatch.core.errors import InputError, NotFound
 from flopwatch.core.records import SavedFinding
 from flopwatch.schemas import Page
 from flopwatch.schemas.findings import ACTIVE, SETTINGS, Finding, Kind, Listed, State, Summary
-from flopwatch.store.ingest import Added
 from flopwatch.store.queries.commits import one_project
 from flopwatch.store.queries.paging import Paging, fetch
-from flopwatch.store.rows import chunks
+from flopwatch.store.rows import Added, chunks
 from flopwatch.store.tables.findings import finding_series, findings
 from flopwatch.store.tables.history import commits, projects
 

@@ -2,10 +2,8 @@
 
 import base64
 import binascii
-import pkgutil
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, func, insert, select, update
@@ -13,7 +11,18 @@ from sqlalchemy import Connection, Table, func, insert, select, update
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
 from flopwatch.store import latest, repository
-from flopwatch.store.rows import RowValues, chunks, contest, from_row, result_row, run_row, series_row, to_row
+from flopwatch.store.findings import add_findings
+from flopwatch.store.rows import (
+    Added,
+    RowValues,
+    chunks,
+    contest,
+    from_row,
+    result_row,
+    run_row,
+    series_row,
+    to_row,
+)
 from flopwatch.store.tables.results import (
     attachments,
     builds,
@@ -26,24 +35,6 @@ from flopwatch.store.tables.results import (
 )
 
 R = TypeVar("R", Run, Build, Result, Profile, Attachment)
-_MOST_REASONS = 1000
-
-
-@dataclass
-class Added:
-    """`new` and `duplicates` count results. `series` holds the ids of those whose history changed.
-
-    `rejected` says why records were left out (the first thousand), such as a result without its run.
-    """
-
-    new: int = 0
-    duplicates: int = 0
-    series: set[str] = field(default_factory=set)
-    rejected: list[str] = field(default_factory=list)
-
-    def reject(self, reason: str) -> None:
-        if len(self.rejected) < _MOST_REASONS:
-            self.rejected.append(reason)
 
 
 def _stored(connection: Connection, table: Table, ids: Iterable[str]) -> set[str]:
@@ -173,16 +164,16 @@ def add_retractions(connection: Connection, records: Sequence[Retraction], added
     added.series |= affected
 
 
-# For each kind of record, owners first, the function that writes it. It is imported when first needed.
-WRITERS = {
-    "run": "flopwatch.store.ingest:add_runs",
-    "build": "flopwatch.store.ingest:add_builds",
-    "result": "flopwatch.store.ingest:add_results",
-    "profile": "flopwatch.store.ingest:add_profiles",
-    "attachment": "flopwatch.store.ingest:add_attachments",
-    "end": "flopwatch.store.ingest:add_ends",
-    "retraction": "flopwatch.store.ingest:add_retractions",
-    "finding": "flopwatch.store.findings:add_findings",
+# For each kind of record, owners first, the function that writes it.
+WRITERS: dict[str, Callable[[Connection, Any, Added], None]] = {
+    "run": add_runs,
+    "build": add_builds,
+    "result": add_results,
+    "profile": add_profiles,
+    "attachment": add_attachments,
+    "end": add_ends,
+    "retraction": add_retractions,
+    "finding": add_findings,
 }
 
 
@@ -193,6 +184,6 @@ def add_batch(connection: Connection, batch: Iterable[Record], added: Added) -> 
     try:
         for kind, records in by_kind.items():
             if records:
-                pkgutil.resolve_name(WRITERS[kind])(connection, records, added)
+                WRITERS[kind](connection, records, added)
     except OverflowError as error:
         raise InputError(f"a record holds a number or date that is out of range: {error}") from error

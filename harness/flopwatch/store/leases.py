@@ -16,8 +16,8 @@ from flopwatch.core.records import Record, Run
 from flopwatch.schemas.fleet import Confirmation, Job, JobReport, Offer
 from flopwatch.store import jobs
 from flopwatch.store.database import Store
-from flopwatch.store.ingest import Added, add_batch
-from flopwatch.store.rows import chunks
+from flopwatch.store.ingest import add_batch
+from flopwatch.store.rows import Added, chunks
 from flopwatch.store.tables import fleet as tables
 from flopwatch.store.tables.fleet import leases, runners
 

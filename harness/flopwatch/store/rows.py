@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -85,3 +86,23 @@ def result_row(run: Run, result: Result, series: str) -> RowValues:
             each.model_dump(exclude={"samples_s"}, exclude_defaults=True) for each in result.baselines
         ],
     }
+
+
+_MOST_REASONS = 1000
+
+
+@dataclass
+class Added:
+    """`new` and `duplicates` count results. `series` holds the ids of those whose history changed.
+
+    `rejected` says why records were left out (the first thousand), such as a result without its run.
+    """
+
+    new: int = 0
+    duplicates: int = 0
+    series: set[str] = field(default_factory=set)
+    rejected: list[str] = field(default_factory=list)
+
+    def reject(self, reason: str) -> None:
+        if len(self.rejected) < _MOST_REASONS:
+            self.rejected.append(reason)

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from flopwatch.service.local import LocalService
     from flopwatch.store import Store
 
-    Service = LocalService | Client
-
 
 def database_url(db: str | None) -> str:
     """By default, a SQLite file in the state folder."""
@@ -60,7 +58,7 @@ class Destination:
     server: str | None = None
     hold_s: float = 0
 
-    def open(self) -> AbstractContextManager["Service"]:
+    def open(self) -> AbstractContextManager["LocalService | Client"]:
         return open_client(self.server) if self.server else self.open_local()
 
     @contextmanager
@@ -98,7 +96,7 @@ class Destination:
             if self.server:
                 self._send(service)
 
-    def _send(self, service: "Service") -> None:
+    def _send(self, service: "LocalService | Client") -> None:
         for path in self.waiting():
             try:
                 answer = service.upload_file(path, self.hold_s)

@@ -1,16 +1,14 @@
 """Retracts results, named by their own ids or by their runs'."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from flopwatch.client import Client
 from flopwatch.core.errors import FlopwatchError
 from flopwatch.schemas import StoredResult
-
-if TYPE_CHECKING:
-    from flopwatch.workflows.destination import Service
+from flopwatch.service.local import LocalService
 
 
-def retract(service: "Service", ids: Sequence[str], reason: str) -> tuple[list[str], int]:
+def retract(service: LocalService | Client, ids: Sequence[str], reason: str) -> tuple[list[str], int]:
     """The ids that it retracted, and how many were retracted already. If an id is unknown, none is."""
     found: dict[str, StoredResult] = {}
     for key in ids:

@@ -6,8 +6,8 @@ from flopwatch.analysis.regressions.triage import request_for
 from flopwatch.backends import get_backend
 from flopwatch.cli import options
 from flopwatch.cli.finding_text import print_finding, print_outcome
+from flopwatch.cli.options import ServerOrDbOption, destination_of, is_typed
 from flopwatch.cli.output import emit_json
-from flopwatch.cli.remote import ServerOrDbOption, destination_of, is_typed
 from flopwatch.core.errors import InputError
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.workflows.bisect.investigate import request_for_range

@@ -5,19 +5,12 @@ from typing import Annotated
 import typer
 
 from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, say
+from flopwatch.cli.output import answer
 from flopwatch.core.errors import InputError
 from flopwatch.workflows.destination import database_url, open_database
 
 app = typer.Typer(help="Upgrade, back up, restore and prune the database.", rich_markup_mode=None)
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup: one SQLite file.")]
-
-
-def _answer(as_json: bool, document: dict[str, object], text: str) -> None:
-    if as_json:
-        emit_json(document)
-    else:
-        say(text)
 
 
 @app.command()
@@ -28,7 +21,7 @@ def upgrade(db: DbOption = None, as_json: JsonOption = False) -> None:
 
     with open_store(database_url(db), upgrade=True):
         version = known_versions()[-1]
-    _answer(as_json, {"schema": version}, f"The database has schema {version}.")
+    answer(as_json, {"schema": version}, f"The database has schema {version}.")
 
 
 @app.command()
@@ -48,7 +41,7 @@ def backup(
     if path.exists() and not force:
         raise InputError(f"{path} exists: name another file, or give --force")
     count = back_up(database_url(db), path.resolve())
-    _answer(as_json, {"file": path, "results": count}, f"Backed up {count:,} results to {path}.")
+    answer(as_json, {"file": path, "results": count}, f"Backed up {count:,} results to {path}.")
 
 
 @app.command()
@@ -59,7 +52,7 @@ def restore(path: FileArgument, db: DbOption = None, as_json: JsonOption = False
     if not path.is_file():
         raise InputError(f"{path} is not a file: name one that `flopwatch db backup` wrote")
     count = backup.restore(path.resolve(), database_url(db))
-    _answer(as_json, {"file": path, "results": count}, f"Restored {count:,} results from {path}.")
+    answer(as_json, {"file": path, "results": count}, f"Restored {count:,} results from {path}.")
 
 
 @app.command()
@@ -83,4 +76,4 @@ def prune(
         f"{'Would drop' if dry_run else 'Dropped'} the samples of {counts['samples']:,} results, "
         f"{counts['logs']:,} build logs and {counts['attachments']:,} attachments."
     )
-    _answer(as_json, {**counts, "dry_run": dry_run}, text)
+    answer(as_json, {**counts, "dry_run": dry_run}, text)

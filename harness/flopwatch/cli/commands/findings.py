@@ -3,9 +3,8 @@ from typing import Annotated
 import typer
 
 from flopwatch.cli.finding_text import print_finding, print_findings
-from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOrDbOption, destination_of, is_typed
+from flopwatch.cli.options import DbOption, JsonOption, ServerOrDbOption, destination_of, is_typed
+from flopwatch.cli.output import answer, emit_json, say
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.schemas.findings import ACTIVE, STATES, Explained, Kind, State
 
@@ -106,7 +105,4 @@ def triage(
     chosen = _state(state)
     with destination_of(context, server, db).open() as service:
         finding = service.triage(finding_id, chosen, note)
-    if as_json:
-        emit_json({"finding": finding})
-    else:
-        say(f"Finding {finding.id} is {finding.state}: {finding.headline}")
+    answer(as_json, {"finding": finding}, f"Finding {finding.id} is {finding.state}: {finding.headline}")

@@ -3,10 +3,8 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli import listing
-from flopwatch.cli.options import DbOption, JsonOption
+from flopwatch.cli import options, tables
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.remote import ServerOrDbOption, destination_of
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.errors import InputError
 from flopwatch.core.formatting import format_number, format_shape
@@ -21,16 +19,16 @@ def _print(series: SeriesView, points: list[Point], figure: str | None) -> None:
     if not points:
         say("No clean sweep is in this branch's history; --all lists every run.\n")
         return
-    numbers = (*listing.SPEED_COLUMNS, *([figure] if figure else []))
+    numbers = (*tables.SPEED_COLUMNS, *([figure] if figure else []))
     rows = (
         [
             point.commit and point.commit[:8],
             f"{point.committed_at or point.started_at:%Y-%m-%d}",
-            *listing.speed_cells(point),
+            *tables.speed_cells(point),
             *([format_number(point.value)] if figure else []),
             (point.subject or "")[:50],
             "; ".join(
-                filter(None, [point.retraction and "retracted", listing.remarks(point), *point.changes])
+                filter(None, [point.retraction and "retracted", tables.remarks(point), *point.changes])
             ),
         ]
         for point in points
@@ -42,22 +40,22 @@ def _print(series: SeriesView, points: list[Point], figure: str | None) -> None:
 def command(
     context: typer.Context,
     variant: Annotated[str, typer.Argument(help="The variant's name.")],
-    shape: listing.OneShapeOption = None,
-    device: listing.DeviceNameOption = None,
-    project: listing.ProjectOption = None,
-    op: listing.OpOption = None,
-    dtype: listing.DtypeOption = None,
+    shape: options.OneShapeOption = None,
+    device: options.DeviceNameOption = None,
+    project: options.ProjectOption = None,
+    op: options.OpOption = None,
+    dtype: options.DtypeOption = None,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the main branch.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every run by time, dirty ones too.")] = False,
     figure: Annotated[str | None, typer.Option(metavar="KIND:NAME", help="Such as build:vgprs.")] = None,
     last: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="Points of each series.")] = 20,
-    server: ServerOrDbOption = None,
-    db: DbOption = None,
-    as_csv: listing.CsvOption = False,
-    as_json: JsonOption = False,
+    server: options.ServerOrDbOption = None,
+    db: options.DbOption = None,
+    as_csv: options.CsvOption = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Show a variant's results over commits, oldest first."""
-    with destination_of(context, server, db).open() as service:
+    with options.destination_of(context, server, db).open() as service:
         lines = [
             (each, list(service.history(each.id, branch=branch, all=everything, figure=figure, limit=last)))
             for each in service.series(

@@ -3,9 +3,8 @@ from typing import Annotated
 import typer
 
 from flopwatch.cli.job_text import print_jobs, print_schedules
-from flopwatch.cli.options import JsonOption
+from flopwatch.cli.options import JsonOption, ServerOption
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.remote import ServerOption
 from flopwatch.workflows.destination import open_client
 
 

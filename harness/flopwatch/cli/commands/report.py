@@ -3,9 +3,8 @@ from typing import Annotated
 import typer
 
 from flopwatch.analysis.gate_markdown import render
-from flopwatch.cli.options import DbOption, JsonOption, KernelsOption
-from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOrDbOption, destination_of
+from flopwatch.cli.options import DbOption, JsonOption, KernelsOption, ServerOrDbOption, destination_of
+from flopwatch.cli.output import answer
 from flopwatch.core.project import Project
 from flopwatch.workflows.report import gate_report
 
@@ -23,8 +22,5 @@ def command(
 ) -> int:
     """Compare a commit's results with its merge base's, in Markdown. Exits with 1 if the gate trips."""
     report = gate_report(Project.find(kernels), head, base, destination_of(context, server, db))
-    if as_json:
-        emit_json(vars(report) | {"markdown": render(report)})
-    else:
-        say(render(report))
+    answer(as_json, vars(report) | {"markdown": render(report)}, render(report))
     return 0 if report.passed else 1

@@ -3,10 +3,8 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli import listing
-from flopwatch.cli.options import DbOption, JsonOption
+from flopwatch.cli import options, tables
 from flopwatch.cli.output import emit_json, print_table, say
-from flopwatch.cli.remote import ServerOrDbOption, destination_of
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import StoredResult
@@ -18,17 +16,17 @@ def command(
         str | None,
         typer.Argument(help="A SHA or prefix, branch, tag or run id. Default: each series' latest."),
     ] = None,
-    project: listing.ProjectOption = None,
-    device: listing.DeviceNameOption = None,
+    project: options.ProjectOption = None,
+    device: options.DeviceNameOption = None,
     variant: Annotated[str | None, typer.Option(metavar="NAME", help="One variant.")] = None,
-    shape: listing.OneShapeOption = None,
-    op: listing.OpOption = None,
-    dtype: listing.DtypeOption = None,
+    shape: options.OneShapeOption = None,
+    op: options.OpOption = None,
+    dtype: options.DtypeOption = None,
     failed: Annotated[bool, typer.Option("--failed", help="Failures only.")] = False,
-    server: ServerOrDbOption = None,
-    db: DbOption = None,
-    as_csv: listing.CsvOption = False,
-    as_json: JsonOption = False,
+    server: options.ServerOrDbOption = None,
+    db: options.DbOption = None,
+    as_csv: options.CsvOption = False,
+    as_json: options.JsonOption = False,
 ) -> None:
     """List stored results."""
     filters = {
@@ -39,9 +37,9 @@ def command(
         "variant": variant,
         "shape": shape,
     }
-    with destination_of(context, server, db).open() as service:
+    with options.destination_of(context, server, db).open() as service:
         found = service.latest(
-            at=listing.known_to_git(revision), status="failed" if failed else None, **filters
+            at=options.known_to_git(revision), status="failed" if failed else None, **filters
         )
         results = [result for result in found if not result.retired]
 
@@ -52,18 +50,18 @@ def command(
     elif not results:
         say("No results match. `flopwatch run` measures some, and `flopwatch import` brings in old ones.")
     else:
-        columns = ("device", "op", "shape", "variant", *listing.SPEED_COLUMNS, "commit", "protocol", "")
+        columns = ("device", "op", "shape", "variant", *tables.SPEED_COLUMNS, "commit", "protocol", "")
         rows = (
             [
                 result.device,
                 f"{result.op} {result.dtype or ''}",
                 format_shape(result.shape),
                 result.variant,
-                *listing.speed_cells(result),
+                *tables.speed_cells(result),
                 result.commit and result.commit[:8],
                 result.protocol,
-                listing.remarks(result),
+                tables.remarks(result),
             ]
             for result in results
         )
-        print_table(columns, rows, right=listing.SPEED_COLUMNS)
+        print_table(columns, rows, right=tables.SPEED_COLUMNS)

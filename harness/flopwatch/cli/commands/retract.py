@@ -2,9 +2,8 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOrDbOption, destination_of
+from flopwatch.cli.options import DbOption, JsonOption, ServerOrDbOption, destination_of
+from flopwatch.cli.output import answer
 from flopwatch.workflows.retract import retract
 
 
@@ -19,7 +18,8 @@ def command(
     """Take results out of histories, rankings and analysis. They stay stored, with the reason."""
     with destination_of(context, server, db).open() as service:
         retracted, already = retract(service, ids, reason)
-    if as_json:
-        emit_json({"retracted": retracted, "already_retracted": already})
-    else:
-        say(f"{len(retracted)} retracted, {already} already were.")
+    answer(
+        as_json,
+        {"retracted": retracted, "already_retracted": already},
+        f"{len(retracted)} retracted, {already} already were.",
+    )

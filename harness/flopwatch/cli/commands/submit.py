@@ -5,8 +5,8 @@ import typer
 
 from flopwatch.cli import options
 from flopwatch.cli.job_text import print_jobs, print_schedules
+from flopwatch.cli.options import ServerOption
 from flopwatch.cli.output import emit_json
-from flopwatch.cli.remote import ServerOption
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
 from flopwatch.core.project import Project

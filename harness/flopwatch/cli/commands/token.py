@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from flopwatch.cli.options import DbOption, JsonOption
-from flopwatch.cli.output import emit_json, print_table, say
+from flopwatch.cli.output import answer, emit_json, print_table, say
 from flopwatch.core.console import warn
 from flopwatch.workflows.destination import open_database
 
@@ -65,7 +65,4 @@ def revoke(
 
     with open_database(db) as store, store.write() as connection:
         token = tokens.revoke(connection, which)
-    if as_json:
-        emit_json(token)
-    else:
-        say(f"The token '{token.name}' is revoked.")
+    answer(as_json, token, f"The token '{token.name}' is revoked.")

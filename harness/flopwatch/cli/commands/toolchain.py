@@ -5,7 +5,7 @@ import typer
 from flopwatch.backends.rocm import toolchain
 from flopwatch.backends.rocm.compiler import Hipcc
 from flopwatch.cli import options
-from flopwatch.cli.output import emit_json, say
+from flopwatch.cli.output import answer
 from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, InputError
 
@@ -30,10 +30,7 @@ def install(name: NameArgument, as_json: options.JsonOption = False) -> None:
     """Install a HIP compiler and ROCm's headers in the user's cache (2.2 GB). It needs no root."""
     _require_rocm(name)
     hipcc = Hipcc(str(toolchain.install(warn)))
-    if as_json:
-        emit_json(_describe(hipcc))
-    else:
-        say(f"{hipcc.version} is installed: {hipcc.program}")
+    answer(as_json, _describe(hipcc), f"{hipcc.version} is installed: {hipcc.program}")
 
 
 @app.command()
@@ -45,7 +42,4 @@ def path(name: NameArgument, as_json: options.JsonOption = False) -> None:
         raise EnvironmentFailure(
             "the toolchain is not installed: run flopwatch toolchain install rocm", code="no_compiler"
         )
-    if as_json:
-        emit_json(_describe(Hipcc(str(hipcc))))
-    else:
-        say(str(toolchain.home()))
+    answer(as_json, _describe(Hipcc(str(hipcc))), str(toolchain.home()))

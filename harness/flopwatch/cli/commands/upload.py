@@ -3,9 +3,8 @@ from typing import Annotated
 
 import typer
 
-from flopwatch.cli.options import JsonOption
+from flopwatch.cli.options import JsonOption, ServerOption
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.remote import ServerOption
 from flopwatch.core import runfile
 from flopwatch.core.errors import InputError
 from flopwatch.schemas.fleet import Rejection, Uploaded

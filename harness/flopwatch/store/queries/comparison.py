@@ -1,18 +1,19 @@
-"""Two commits, runs, variants or devices, result by result."""
+"""Leaderboards, and comparisons of two commits, runs, variants or devices."""
 
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, get_args
 
 from pydantic_core import from_json
 from sqlalchemy import Connection, Text, bindparam, case, cast, func, select
 
-from flopwatch.analysis.standings import Timed, judge
+from flopwatch.analysis.standings import Timed, judge, rank
 from flopwatch.core.errors import InputError
-from flopwatch.schemas import Comparison, Page, Verdict
+from flopwatch.schemas import Comparison, Page, Standing, Verdict
 from flopwatch.store.queries.commits import one_project
 from flopwatch.store.queries.filters import Filters
-from flopwatch.store.queries.paging import AnySelect, Paging, cut
-from flopwatch.store.queries.results import at
+from flopwatch.store.queries.paging import AnySelect, Paging, cut, fetch
+from flopwatch.store.queries.results import at, load, retired
 from flopwatch.store.rows import RowValues, chunks
 from flopwatch.store.tables.results import results, series
 
@@ -124,3 +125,21 @@ def compare(
         }
         items.append(Comparison.model_validate((new_side or old_side or {}) | pair))
     return Page(items=items, next=page.next)
+
+
+def leaderboard(
+    connection: Connection, place: str | None, filters: Filters, paging: Paging
+) -> Page[Standing]:
+    """The correct variants at each shape, fastest first. A page ends with a whole shape."""
+    query = at(connection, place, replace(filters, status="ok"))
+    rows, after = fetch(connection, query, [series.c.contest], paging)
+    contests = {row.seq: row[-1] for row in rows}
+    if after:
+        last = rows[-1][-1]
+        contests |= dict.fromkeys(connection.scalars(query.where(series.c.contest == last)), last)
+    entrants = load(connection, list(contests), Standing)
+    gone = set() if place else retired(connection, entrants)
+    items = []
+    for _, group in groupby(zip(contests.values(), entrants, strict=True), key=lambda pair: pair[0]):
+        items += rank([entrant for _, entrant in group if entrant.id not in gone])
+    return Page(items=items, next=after)
