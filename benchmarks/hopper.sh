@@ -18,7 +18,7 @@ step_fp8() { flopwatch run --only hopper-fp8 --shape 8192 --protocol sustained; 
 step_llm() { flopwatch run --only 'hopper*' --shape llm; }
 step_itself() { figures benchmarks/timer -k 'itself or profiler'; }
 step_planted() { figures benchmarks/timer -k planted; }
-step_partners() { figures benchmarks/timer -k partner; }
+step_beside() { figures benchmarks/timer -k beside; }
 step_paired() { figures benchmarks/timer -k 'fresh and paired'; }
 step_sustained() { figures benchmarks/timer -k 'fresh and sustained'; }
 step_counters() { flopwatch run --shape 4096 --counters all; }
@@ -26,9 +26,10 @@ step_crippled() { python3 benchmarks/crippled_kernels.py; }
 step_model() { python3 benchmarks/model_accuracy.py; }
 step_bisect() { python3 -m benchmarks.regressions.loop cuda; }
 step_tune() { figures benchmarks/test_tune.py -k cuda; }
+step_tuned() { figures benchmarks/test_tuned_baseline.py; }
 
 steps=("$@")
-((${#steps[@]})) || steps=(counters crippled model top fp8 llm tune itself planted partners tests sustained paired sweep bisect)
+((${#steps[@]})) || steps=(counters crippled model top fp8 llm tune itself planted beside tuned tests sustained paired sweep bisect)
 status=0
 for step in "${steps[@]}"; do
     started=$SECONDS

@@ -103,13 +103,13 @@ def test_two_kernels_over_fresh_processes(report, protocol, sizes):
                     measurement = executor.measure(WorkerJob(target, None, square(size), protocol))
                     assert measurement.status == "ok", measurement.reason
                     found[size].append(measurement)
-                executor.vacate()
+                executor.stop_worker()
         return {str(size): spread(measurements) for size, measurements in found.items()}
 
     report(study)
 
 
-def test_the_sustained_baseline_beside_a_slow_and_a_fast_partner(report):
+def test_the_sustained_baseline_beside_a_slow_and_a_fast_variant(report):
     def study():
         catalogue, figures = discover(bundled("kernels"), bundled("kernels").parent), {}
         with Executor(CUDA) as executor:

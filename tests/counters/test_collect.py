@@ -57,7 +57,7 @@ class Rig:
         self.patch.setenv("FAKE_FAULT", fault)
         device = SPECS["MI325X"].device()
         executor = SimpleNamespace(
-            backend=get_backend(backend), device=device, device_index=0, timeout_s=timeout_s, vacate=list
+            backend=get_backend(backend), device=device, device_index=0, timeout_s=timeout_s, stop_worker=list
         )
         collector = Collector(executor, Protocol(), wanted, self.warnings.append, **options)
         for name in names or ["plain"]:

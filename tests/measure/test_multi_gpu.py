@@ -60,8 +60,8 @@ def test_all_devices_share_a_sweep_and_each_makes_its_own_run(tmp_path):
 def test_an_executor_waits_for_its_card_and_holds_it_until_closed(tmp_path, monkeypatch):
     other, waiting = lock_device("card-1", pytest.fail), threading.Event()
     with Executor(ThreeCards(), 1) as executor:
-        vacate = executor.vacate
-        monkeypatch.setattr(executor, "vacate", lambda: (vacate(), waiting.set(), os.close(other)))
+        stop_worker = executor.stop_worker
+        monkeypatch.setattr(executor, "stop_worker", lambda: (stop_worker(), waiting.set(), os.close(other)))
         assert executor.device.card == "card-1"
         assert waiting.is_set()
         with (tmp_path / "flopwatch-card-1.lock").open() as file, pytest.raises(BlockingIOError):

@@ -63,7 +63,7 @@ def night(folder, commit, executor, protocol, shapes, db):
     variants = discover(project.kernels, project.tree).select(executor.backend.name)
     details = {"protocol": protocol.name, "device": executor.device, "environment": executor.environment}
     run = new_run(project, "sweep", declared=[variant.name for variant in variants], **details)
-    executor.vacate()
+    executor.stop_worker()
     with recording(run, [held(Destination(db), 600)], len(shapes)) as recorder:
         sweep(executor, choose_shapes(variants, shapes), protocol, recorder)
     confirm_findings(project, [executor], Destination(db), 600)

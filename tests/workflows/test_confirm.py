@@ -56,7 +56,7 @@ class ReadingExecutor:
     def __init__(self):
         self.timings, self.drift = 0, 1
 
-    def vacate(self):
+    def stop_worker(self):
         pass
 
     def measure(self, job):

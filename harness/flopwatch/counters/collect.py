@@ -81,7 +81,7 @@ class Collector:
 
     def collect(self, write: Callable[[Record], None]) -> list[Profile]:
         """Writes a profile for each side of each result. One that failed is not `valid`, and says why."""
-        self._executor.vacate()
+        self._executor.stop_worker()
         profiles = []
         while self._waiting:
             # A report belongs to one result, so it must not hold another's kernels.

@@ -82,9 +82,9 @@ class Executor:
 
     def _before_waiting(self) -> None:
         warn(f"waiting for GPU {self.device_index}: another flopwatch is measuring on it")
-        self.vacate()
+        self.stop_worker()
 
-    def vacate(self) -> None:
+    def stop_worker(self) -> None:
         """Ends the present worker, so that the device is idle. It stays locked."""
         if self._worker:
             self._worker.end()
@@ -114,14 +114,14 @@ class Executor:
         self.device  # noqa: B018
         builds = "any" if job.shares_worker else (job.subject, job.baselines)
         if self._loaded not in (None, builds):
-            self.vacate()
+            self.stop_worker()
         if self._worker is None:
             self._start()
         self._loaded = builds
         measurement: Measurement = self._exchange(job, self.timeout_s)
         if measurement.status not in ("ok", "unsupported"):
             # A failed kernel may have left the device or the process's memory in any state.
-            self.vacate()
+            self.stop_worker()
         measurement.reason = measurement.reason and redact(measurement.reason)
         return measurement
 
@@ -132,7 +132,7 @@ class Executor:
         """
         self.device  # noqa: B018
         if self._loaded is not None:
-            self.vacate()
+            self.stop_worker()
         if self._worker is None:
             self._start()
         answer, running = self._exchange(search, self.timeout_s), None
@@ -143,7 +143,7 @@ class Executor:
             running, answer = answer.solution, self._exchange(None, self.timeout_s)
         if not isinstance(answer, Measurement):
             return cast(Tuned | None, answer)
-        self.vacate()
+        self.stop_worker()
         if running and answer.status != "unsupported" and len(search.skip) < _MOST_SKIPPED:
             return self.search(replace(search, skip=(*search.skip, running)))
         return Tuned(reason=redact(f"the race of solutions failed: {answer.reason}"))
