@@ -14,7 +14,7 @@ from flopwatch.core.records import Shape, Status
 from flopwatch.core.redact import redact
 from flopwatch.core.result_view import view_result
 from flopwatch.core.revisions import main_tip, merge_base
-from flopwatch.measure.comparison import Outcome, Pairing, compare_pairs
+from flopwatch.measure.comparison import Pairing, PairOutcome, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case, Wanted, choose_shapes
 from flopwatch.measure.protocol import Protocol
@@ -136,7 +136,7 @@ def _row(variant: Variant, shape: Shape, executor: Executor, protocol: Protocol)
     )
 
 
-def _with_outcome(row: Row, outcome: Outcome) -> Row:
+def _with_outcome(row: Row, outcome: PairOutcome) -> Row:
     assert outcome.reference and outcome.candidate and outcome.verdict
     row.speedup, row.speedup_low, row.speedup_high = outcome.ratio, outcome.ratio_low, outcome.ratio_high
     row.identical, row.note = outcome.identical, ", ".join(outcome.flags) or None
