@@ -1,4 +1,4 @@
-"""Backends: all that is a vendor's. Each is a package here that defines `BACKEND`.
+"""Vendor-specific code. Each backend is a package here that defines `BACKEND`.
 
 A backend imports its compiler and runtime only when asked for them: torch's import waits for this one.
 """
@@ -11,14 +11,14 @@ from flopwatch.core.errors import InputError, suggest
 
 
 def all_backends() -> list[Backend]:
-    """GPUs before the CPU."""
+    """Every backend, GPUs before the CPU."""
     names = [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
     backends = [importlib.import_module(f"{__name__}.{name}").BACKEND for name in names]
     return sorted(backends, key=lambda backend: not backend.is_gpu)
 
 
 def get_backend(name: str | None) -> Backend:
-    """By name; with none, the best whose hardware is present."""
+    """The backend of that name; with none, the best whose hardware is present."""
     backends = {backend.name: backend for backend in all_backends()}
     if name is None:
         return next(backend for backend in backends.values() if backend.present())

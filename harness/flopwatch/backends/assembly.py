@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Instruction:
-    """`kind` is its key in an instruction mix. `target` is the address that it may branch to."""
+    """A machine instruction. `kind` is its key in an instruction mix; `target` is its branch address."""
 
     address: int
     kind: str
@@ -49,7 +49,7 @@ def _loops(code: Sequence[Instruction]) -> list[frozenset[int]]:
 
 
 def main_loop_mix(code: Sequence[Instruction]) -> dict[str, int]:
-    """Counts by kind, with a `total`; empty if there is no loop.
+    """The main loop's instruction counts by kind, with a `total`; empty if there is no loop.
 
     The main loop is the innermost one with the most matrix instructions; without any, the most
     multiply-adds; without those, the longest.

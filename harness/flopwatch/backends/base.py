@@ -1,4 +1,4 @@
-"""The side of a backend that the command's own process uses. It does not import torch."""
+"""The backend and compiler interfaces, for the main process. This module does not import torch."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 
 class BadModule(Exception):
-    """What was built is not what was asked for, such as a module with no code for the arch."""
+    """A built module that cannot be used, such as one with no code for the arch."""
 
 
 class Compiler(ABC):
-    """Must take GCC's -I, -D, -o, -MD and -MF."""
+    """A kernel compiler. It must take GCC's -I, -D, -o, -MD and -MF."""
 
     # Sections of the module that count towards its code hash, beside its kernels' own hashes.
     hashed_sections: Sequence[str] = (".text",)
@@ -26,7 +26,7 @@ class Compiler(ABC):
     @property
     @abstractmethod
     def version(self) -> str:
-        """One line, recorded with each build."""
+        """The compiler's version on one line, recorded with each build."""
 
     @abstractmethod
     def command(self, source: str, arch: str, flags: Sequence[str]) -> list[str]:
@@ -63,7 +63,7 @@ class Check:
 
 
 class Backend(ABC):
-    """Instances are pickled to workers, so they hold no resources."""
+    """A vendor's compiler and device. Instances are pickled to workers, so they hold no resources."""
 
     name: str
     is_gpu = True
@@ -82,7 +82,7 @@ class Backend(ABC):
 
     @abstractmethod
     def compiler(self) -> Compiler:
-        """Raises `EnvironmentFailure`, saying how to get one, if there is none."""
+        """The installed compiler. Raises `EnvironmentFailure`, saying how to get one, if there is none."""
 
     @abstractmethod
     def runtime(self, device_index: int) -> Runtime:

@@ -1,4 +1,4 @@
-"""What both GPU vendors share. PyTorch on ROCm uses the torch.cuda API, so this is one code path."""
+"""The GPU runtime of both vendors: PyTorch on ROCm uses the torch.cuda API too."""
 
 from collections.abc import Callable
 
@@ -48,7 +48,7 @@ class GpuRuntime(Runtime):
         return int(self.properties.L2_cache_size)
 
     def clock_mhz(self) -> float:
-        """It is asked between batches of launches, so a backend that cannot tell at once gives 0."""
+        """The current clock, or 0 if that is slow to read: it is polled between batches of launches."""
         return 0.0
 
     def free_bytes(self) -> int:

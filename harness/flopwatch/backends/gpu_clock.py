@@ -1,4 +1,4 @@
-"""Device-event timing that keeps the host out of the numbers."""
+"""GPU timing by device events. Launches are queued behind a spin kernel, which hides host latency."""
 
 import statistics
 import time
@@ -25,7 +25,7 @@ Turn = tuple[Candidate, int]
 
 
 class GpuClock(Clock):
-    """`new_event` makes an event with the methods of PyTorch's."""
+    """Times launches between pairs of events. `new_event` makes an event with the methods of PyTorch's."""
 
     interleaves = True
 
@@ -64,8 +64,8 @@ class GpuClock(Clock):
         return _CALIBRATION_CYCLES / (float(start.elapsed_time(end)) / 1e3)
 
     @cached_property
-    def _return_s(self) -> float:
-        """What a synchronise inside a launch adds between its events: the host's way back to the stream."""
+    def _sync_latency_s(self) -> float:
+        """The host latency that a synchronise inside a launch adds between its events."""
         cycles = int(50e-6 * self._cycles_per_s)
 
         def waiting(_: int) -> None:
@@ -79,7 +79,7 @@ class GpuClock(Clock):
 
     @cached_property
     def _overhead_s(self) -> float:
-        """What two events read with nothing between them, but no more than with the least kernel."""
+        """The event overhead: the time between two events, around nothing or around an empty kernel."""
 
         def reading(launch: Launch) -> float:
             times = self._between_events([(Candidate(launch, Pace(0.0, 10e-6, 10e-6)), 0)] * 96, cold=False)
@@ -131,7 +131,7 @@ class GpuClock(Clock):
     def each(self, turns: Sequence[Turn], cold: bool, idle_s: float = 0.0) -> list[float]:
         times = self._between_events(turns, cold, idle_s)
         return [
-            max(seconds - self._return_s, seconds / 10) if candidate.pace.blocking else seconds
+            max(seconds - self._sync_latency_s, seconds / 10) if candidate.pace.blocking else seconds
             for (candidate, _), seconds in zip(turns, times, strict=True)
         ]
 
@@ -140,9 +140,9 @@ class GpuClock(Clock):
         marks = iter(events)
         stream = torch.cuda.current_stream()
         flush = self._flush if cold else None
-        for stretch in _stretches(turns):
-            self.hold(_lead([candidate.pace for candidate, _ in stretch], idle_s))
-            for candidate, buffers in stretch:
+        for batch in _batches(turns):
+            self.hold(_head_start_s([candidate.pace for candidate, _ in batch], idle_s))
+            for candidate, buffers in batch:
                 start, end = next(marks), next(marks)
                 if idle_s:
                     self.hold(idle_s)
@@ -176,20 +176,20 @@ class GpuClock(Clock):
         return total / count
 
 
-def _stretches(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
-    """Runs of launches that can be queued ahead. A blocking launch empties the queue, so it ends one."""
-    stretch: list[Turn] = []
+def _batches(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
+    """Batches of launches that can be queued ahead. A blocking launch empties the queue, so it ends one."""
+    batch: list[Turn] = []
     for turn in turns:
-        stretch.append(turn)
-        if turn[0].pace.blocking or len(stretch) == _QUEUED_LAUNCHES:
-            yield stretch
-            stretch = []
-    if stretch:
-        yield stretch
+        batch.append(turn)
+        if turn[0].pace.blocking or len(batch) == _QUEUED_LAUNCHES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
-def _lead(paces: Sequence[Pace], idle_s: float) -> float:
-    """The head start with which the host has queued each launch before the device reaches it."""
+def _head_start_s(paces: Sequence[Pace], idle_s: float) -> float:
+    """How long to stall the stream so that the host queues each launch before the GPU reaches it."""
     bookkeeping_s = _BOOKKEEPING_S + _HOLD_HOST_S * bool(idle_s)
     behind = lead = 0.0
     for pace in paces:

@@ -1,4 +1,4 @@
-"""Finds and asks the vendors' programs."""
+"""Finds and runs the vendors' command-line tools, and finds their loaded libraries."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from flopwatch.core.errors import EnvironmentFailure
 
 
 def find_program(name: str, folders: Iterable[str | Path | None] = ()) -> str | None:
-    """On PATH, else in one of `folders`."""
+    """The program's path: on PATH, else in one of `folders`."""
     extra = os.pathsep.join(str(folder) for folder in folders if folder)
     return shutil.which(name) or (shutil.which(name, path=extra) if extra else None)
 
@@ -25,7 +25,7 @@ def loaded_libraries(name: str) -> list[str]:
 
 @cache
 def ask_program(*command: str) -> str:
-    """What a program prints when asked a question, such as its version."""
+    """The output of a query such as `--version`, cached for the life of the process."""
     try:
         done = subprocess.run(
             command,

@@ -1,4 +1,4 @@
-"""The side of a backend that runs in a worker, with the device open."""
+"""The runtime and clock interfaces, for a worker process with the device open."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -52,7 +52,7 @@ class Clock(ABC):
 
     @abstractmethod
     def pace(self, launch: Launch, call_s: float) -> Pace:
-        """`call_s` is what an earlier call took. If that was slow, it is not timed again."""
+        """Times a launch roughly. `call_s` is what an earlier call took; a slow one is not timed again."""
 
     @abstractmethod
     def each(self, turns: Sequence[tuple[Candidate, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
@@ -78,7 +78,7 @@ class Clock(ABC):
 
 
 class Runtime(ABC):
-    """Of its members, `torch_device` and `dtype` are public: operations may use them."""
+    """An open device. Of its members, `torch_device` and `dtype` are public: operations may use them."""
 
     torch_device: torch.device
     clock: Clock
@@ -134,5 +134,5 @@ class Runtime(ABC):
         return {}
 
     def read(self) -> DeviceState:
-        """Called from a thread of its own during timing. What cannot be read is left out."""
+        """Reads telemetry, on a thread of its own during timing. What cannot be read is left out."""
         return DeviceState()

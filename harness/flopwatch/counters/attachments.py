@@ -14,7 +14,7 @@ LARGEST_BYTES = 64 << 20
 
 
 def attach(result: str, name: str, content: bytes) -> Attachment:
-    """Attaching the same file again changes nothing."""
+    """An attachment record. The same file always gets the same id."""
     if len(content) > LARGEST_BYTES:
         raise InputError(f"{name} is over the {LARGEST_BYTES >> 20} MiB that a result can keep: trace less")
     identity = hashlib.sha256(f"{result}/{name}/".encode(errors="replace") + content).hexdigest()[:32]

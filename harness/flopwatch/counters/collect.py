@@ -39,7 +39,7 @@ def _failed(reason: str) -> _Outcome:
 
 
 class Collector:
-    """Give `add` to `sweep` as its callback, then call `collect`.
+    """Collects counters for a sweep: give `add` to `sweep` as its callback, then call `collect`.
 
     `wanted` names sets and counters. `report` and `trace` attach the profiler's own files.
     """
@@ -119,7 +119,7 @@ class Collector:
                 self._say(error.message)
 
     def _profile(self, keys: list[str]) -> None:
-        """After a failure it goes on without the build that was running, until the profiler is given up."""
+        """Profiles the subjects. A failure drops the running build; several in a row end all profiling."""
         while keys and not self._given_up:
             try:
                 profiler = find_profiler(self._executor.backend)

@@ -1,4 +1,4 @@
-"""What the profiled program is told to launch, and how those launches are found among its dispatches."""
+"""The launches that the profiled program makes, and how they are found among its dispatches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class LaunchPlan:
-    """With `starts_profiler`, the profiler waits until the program turns it on."""
+    """The profiled program's input. With `starts_profiler`, the program turns the profiler on itself."""
 
     backend: Backend
     device_index: int

@@ -12,7 +12,7 @@ _NAME = re.compile(r"[A-Za-z][\w.]*", re.ASCII)
 
 
 def choose_counters(wanted: str, sets: Mapping[str, Sequence[str]]) -> list[str]:
-    """`wanted` lists sets and the vendor's own counter names, with commas or spaces between them."""
+    """The counters that `wanted` lists, by set or by the vendor's name, between commas or spaces."""
     named = {**sets, "all": [name for names in sets.values() for name in names]}
     chosen: list[str] = []
     for word in re.findall(r"[^,\s]+", wanted) or [""]:

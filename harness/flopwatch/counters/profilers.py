@@ -18,7 +18,7 @@ OUTPUT = "out"
 
 @dataclass(frozen=True)
 class Profiler(ABC):
-    """A command runs in a new folder, and leaves all that it writes under OUTPUT there."""
+    """A profiler's command line and output. It runs in a new folder, and writes under OUTPUT there."""
 
     program: str
 
@@ -36,7 +36,7 @@ class Profiler(ABC):
 
     @abstractmethod
     def command(self, counters: Sequence[str], *, cold: bool, report: bool) -> list[str]:
-        """The program's own command follows it."""
+        """The command of one pass, to which the profiled program's is appended."""
 
     def trace_command(self, kernels: Sequence[str]) -> list[str]:
         raise ProfilerFailure(f"{self.name} makes no thread trace: use --report")
@@ -106,7 +106,7 @@ class Rocprofv3(Profiler):
 
 
 class Ncu(Profiler):
-    """It plans its own passes, replaying each kernel and emptying the caches before each replay."""
+    """Nsight Compute. It plans its own passes, and replays each kernel for them."""
 
     name = NCU
     waits_for_program = True

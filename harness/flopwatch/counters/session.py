@@ -44,7 +44,7 @@ def _environment(plan: LaunchPlan) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class ProfilerSession:
-    """`timeout_s` is for each subject, and once more for the program's start."""
+    """One profiler run. `timeout_s` is for each subject, and once more for the program's start."""
 
     profiler: Profiler
     plan: LaunchPlan
@@ -70,7 +70,7 @@ class ProfilerSession:
         return None
 
     def run(self, command: Sequence[str]) -> Console:
-        """Raises `ProfilerFailure` unless it ends well. Nothing that it started outlives it."""
+        """Runs the profiler, then kills its process group. Raises `ProfilerFailure` if it fails."""
         self.output.mkdir(parents=True)
         (self.folder / PLAN).write_bytes(pickle.dumps(self.plan))
         with (self.folder / _LOG).open("wb") as log:
@@ -116,7 +116,7 @@ class ProfilerSession:
         return ProfilerFailure(cause, begun - 1 if begun else None)
 
     def dispatches(self, console: Console) -> list[Dispatch]:
-        """The program's own, without those of any process that it started."""
+        """The profiled program's dispatches, without those of any process that it started."""
         if refusal := self.profiler.refusal(console):
             raise ProfilerFailure(refusal)
         found: list[Dispatch] = []

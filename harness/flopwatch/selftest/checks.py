@@ -42,7 +42,7 @@ def _outcome(measurement: Measurement) -> str:
 
 
 class GpuChecks:
-    """Details for the report are added to `evidence`."""
+    """Runs the checks on one GPU. Details for the report are added to `evidence`."""
 
     def __init__(self, executor: Executor, evidence: dict[str, object]) -> None:
         self._executor, self._evidence = executor, evidence

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from flopwatch.backends import get_backend
+from flopwatch.backends.rocm.runtime import RocmRuntime
 from flopwatch.ops.base import Problem
 
 _SIZE = 128
@@ -29,6 +29,6 @@ def fraction_bits(gemm: Callable[..., object], dtype: torch.dtype, device: torch
 
 
 if __name__ == "__main__":
-    runtime = get_backend("rocm").runtime(int(sys.argv[1]))
-    library = runtime.gemm(Problem(dict.fromkeys("mnk", _SIZE), "fp8", "bf16", "nk"))
-    print(fraction_bits(library.launch, runtime.dtype("fp8"), runtime.torch_device))
+    runtime = RocmRuntime(int(sys.argv[1]))
+    gemm = runtime.torch_gemm(Problem(dict.fromkeys("mnk", _SIZE), "fp8", "bf16", "nk"))
+    print(fraction_bits(gemm, runtime.dtype("fp8"), runtime.torch_device))

@@ -90,7 +90,7 @@ class CpuRuntime(Runtime):
 
     @cached_property
     def _faster_blas(self) -> str:
-        """Raced once for each device and then remembered, so that a series keeps one baseline."""
+        """The faster BLAS. It is chosen once for each device, so that a series keeps one baseline."""
         path = cache_dir("baselines") / hashlib.sha256(self.device.name.encode()).hexdigest()[:16]
         if not path.is_file() or path.read_text() not in _LIBRARIES:
             draft = path.with_suffix(f".{os.getpid()}")

@@ -23,7 +23,7 @@ _SETTINGS = ("CUBLASLT_WORKSPACE_SIZE", "CUBLAS_WORKSPACE_CONFIG", "PYTORCH_TUNA
 
 
 def _cublaslt_version() -> str | None:
-    """Of the copy that PyTorch has loaded, which need not be the toolkit's."""
+    """The version of the copy that PyTorch has loaded, which need not be the toolkit's."""
     loaded = loaded_libraries("libcublasLt")
     if not loaded:
         return None

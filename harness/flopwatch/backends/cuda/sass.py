@@ -55,7 +55,7 @@ def _instruction(address: str, guard: str, opcode: str, operands: str) -> Instru
 
 
 def read_sass(text: str, arch: str) -> dict[str, Listing]:
-    """By kernel name, from `cuobjdump -sass`. The hash is of the machine code, which holds no path."""
+    """Each kernel's instructions and machine-code hash, by name, from `cuobjdump -sass`."""
     listings = {}
     for image in re.split(r"^[ \t]*code for ", text, flags=re.MULTILINE)[1:]:
         if not re.match(rf"{arch}[af]?\b", image):

@@ -1,4 +1,4 @@
-"""Proof of which library PyTorch really calls. Preferring hipBLASLt does not make it so.
+"""Identifies the BLAS library that PyTorch calls: it can fall back from hipBLASLt to rocBLAS.
 
 hipBLASLt can log each call, but reads that setting once for each process, and logging would slow the
 timed calls. So a process of its own makes the call once, and the answer is remembered.
@@ -40,7 +40,7 @@ _PROBE_TIMEOUT_S = 60
 
 
 def version() -> str | None:
-    """Of the copy that PyTorch has loaded, which need not be ROCm's."""
+    """The version of the copy that PyTorch has loaded, which need not be ROCm's."""
     for path in loaded_libraries("libhipblaslt")[:1]:
         library, handle, number = ctypes.CDLL(path), ctypes.c_void_p(), ctypes.c_int()
         if library.hipblasLtCreate(ctypes.byref(handle)) == 0:
@@ -74,7 +74,7 @@ def read_log(log: str, output: str) -> tuple[str, dict[str, str]]:
 
 
 def identify(problem: Problem, index: int, setting: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """`setting` is all else that the answer depends on: the device, and the versions."""
+    """The library's name and details for a problem. `setting`, the device and versions, keys the cache."""
     asked = json.dumps(asdict(problem), sort_keys=True)
     key = hashlib.sha256(json.dumps([asked, setting], sort_keys=True).encode())
     with suppress(OSError):

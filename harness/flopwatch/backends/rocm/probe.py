@@ -7,4 +7,4 @@ from flopwatch.backends.rocm.runtime import RocmRuntime
 from flopwatch.ops.base import Problem
 
 if __name__ == "__main__":
-    RocmRuntime(int(sys.argv[1])).rehearse(Problem(**json.loads(sys.argv[2])))
+    RocmRuntime(int(sys.argv[1])).call_baseline_once(Problem(**json.loads(sys.argv[2])))

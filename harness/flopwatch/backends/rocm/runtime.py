@@ -82,7 +82,7 @@ class RocmRuntime(GpuRuntime):
         return address, [gpu for gpu in gpus if gpu.address == address] or gpus
 
     def _spec(self) -> DeviceSpec | None:
-        """By PCI id. The name is a last resort: an MI355X has called itself AMD Radeon Graphics."""
+        """The model, by PCI id. The name is a last resort: an MI355X has reported AMD Radeon Graphics."""
         ids = {gpu.pci_id for gpu in self._candidates}
         by_id = (spec for spec in SPECS.values() if ids.issubset(spec.pci_ids))
         spec = next(by_id, None) if len(ids) == 1 else find_spec(self.properties.name)
@@ -135,7 +135,7 @@ class RocmRuntime(GpuRuntime):
 
         return refuse
 
-    def rehearse(self, problem: Problem) -> None:
+    def call_baseline_once(self, problem: Problem) -> None:
         """Makes the baseline's call once, on zeros."""
         specs = [*Gemm().inputs(problem), *Gemm().outputs(problem)]
         zeros = [torch.zeros(s.shape, dtype=self.dtype(s.dtype), device=self.torch_device) for s in specs]
@@ -145,7 +145,7 @@ class RocmRuntime(GpuRuntime):
     def gemm(self, problem: Problem) -> Library:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            self.rehearse(problem)
+            self.call_baseline_once(problem)
         if any(hipblaslt.FALLBACK in str(warning.message) for warning in caught):
             name, details = hipblaslt.read_log("", hipblaslt.FALLBACK)
         else:

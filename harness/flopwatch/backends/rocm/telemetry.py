@@ -30,7 +30,7 @@ def read_gpus(text: str) -> list[dict[str, Any]]:
 
 
 def _find(tree: Any, *path: str) -> Any:
-    """Any reading, or a whole section, can be the string N/A."""
+    """The value at a path, or None. Any reading, or a whole section, can be the string N/A."""
     for key in path:
         tree = tree.get(key) if isinstance(tree, dict) else None
     return tree
@@ -70,7 +70,7 @@ def read_metrics(gpu: dict[str, Any]) -> DeviceState:
 
 
 class AmdSmi:
-    """Of the GPU at a PCI address, since amd-smi has its own numbers, and ignores the visibility masks."""
+    """One GPU's telemetry. It is found by PCI address: amd-smi's numbering is not HIP's."""
 
     def __init__(self, program: str | None, address: str | None) -> None:
         self._program, self._address = program, address
@@ -78,7 +78,7 @@ class AmdSmi:
         self._last_at = self._capped_s = 0.0
 
     def ask(self, *arguments: str) -> str:
-        """What it prints. After one failure to answer it is left alone, so that it costs no more time."""
+        """A command's JSON output. After a timeout or a failure to start, amd-smi is not run again."""
         if self._program is None:
             return ""
         command = [self._program, *arguments, "--json"]

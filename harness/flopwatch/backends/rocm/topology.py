@@ -33,7 +33,7 @@ def _read(path: Path) -> str | None:
 
 
 def driver_version() -> str | None:
-    """None for the driver that comes with Linux, which has no version of its own."""
+    """The amdgpu module's version; None for the in-tree driver, which has none."""
     return _read(_sysfs() / "module/amdgpu/version")
 
 
@@ -47,7 +47,7 @@ def users(gpu: Gpu) -> int:
 
 
 def gpus() -> list[Gpu]:
-    """Whatever the visibility masks say. A container cannot read the nodes that it was not given."""
+    """All GPUs, ignoring the visibility masks. A container cannot read those that it was not given."""
     found = []
     for path in sorted(_sysfs().glob("class/kfd/kfd/topology/nodes/*/properties")):
         try:
