@@ -174,7 +174,10 @@ def test_with_no_usable_gpu_it_says_why(cli, machine, settings, variables, cause
 
 def test_the_self_test_tells_what_holds_from_what_does_not(cli, machine):
     answer = cli.json(
-        "doctor", "--self-test", env=machine.environment(fp32_output=False, guest=True), status=1
+        "doctor",
+        "--self-test",
+        env=machine.environment(fp32_output=False, guest=True, small_caches=True),
+        status=1,
     )
     report = json.loads(Path(answer["report"]).read_text())
     assert report["checks"] == answer["checks"]
