@@ -35,13 +35,15 @@ def main(*urls):
             histories[-1].add(record for _ in range(length) for record in records(histories[-1]))
         for _ in range(9):
             for nights, its in zip(histories, times, strict=True):
-                touched = nights.store.add(records(nights)).series
+                nights.store.add(records(nights))
                 started = time.perf_counter()
-                detect_regressions(nights.store, touched)
+                detect_regressions(nights.store)
                 its.append(time.perf_counter() - started)
         for nights, its in zip(histories, times, strict=True):
             counts = f"{len(nights.commits)} commits, {len(nights.findings())} findings"
-            print(f"{counts}: {statistics.median(its) * 1000:.0f} ms for {len(touched)} series")
+            print(
+                f"{counts}: {statistics.median(its) * 1000:.0f} ms for {len(_VARIANTS) * len(_SIZES)} series"
+            )
     print(f"ratio {statistics.median(times[1]) / statistics.median(times[0]):.2f}")
 
 

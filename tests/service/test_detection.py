@@ -1,14 +1,13 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import event, select
+from sqlalchemy import event
 
 from flopwatch.core.records import Commit
 from flopwatch.service.detection import detect_regressions
 from flopwatch.service.local import LocalService
 from flopwatch.store import histories as histories
 from flopwatch.store import open_store
-from flopwatch.store.tables.results import series
 from tests.support.nights import Nights
 from tests.support.records import commit, make_result, make_run, sha
 
@@ -268,7 +267,7 @@ def test_triage_survives_new_data_and_analysis(nights, state):
     (finding,) = nights.sweep(450)
     LocalService(nights.store).triage(finding.id, state, "my note")
     nights.sweep(450, times=5)
-    detect_regressions(nights.store, {finding.changes[0].series})
+    nights.analyse_again()
     assert (nights.only().state, nights.only().note) == (state, "my note")
 
 
@@ -313,11 +312,9 @@ def test_whatever_the_nights_analysing_them_again_finds_nothing_new(tmp_path_fac
         nights.skip(3)
         for night in history:
             nights.sweep(**night)
-        with store.read() as connection:
-            everything = connection.scalars(select(series.c.id)).all()
-        detect_regressions(store, everything)
+        nights.analyse_again()
         before = [(finding.id, finding.state) for finding in nights.findings()]
-        assert detect_regressions(store, everything) == []
+        assert nights.analyse_again() == []
         assert [(finding.id, finding.state) for finding in nights.findings()] == before
 
 
@@ -341,9 +338,9 @@ def test_a_night_takes_as_many_queries_on_a_longer_history(nights):
     event.listen(nights.store.engine, "before_cursor_execute", lambda *_: statements.append(1))
     for length in (70, 400):
         nights.add([record for _ in range(length) for record in nights.records()])
-        touched = nights.store.add(nights.records()).series
+        nights.store.add(nights.records())
         statements.clear()
-        detect_regressions(nights.store, touched)
+        detect_regressions(nights.store)
         counts.append(len(statements))
     assert counts[0] == counts[1]
 

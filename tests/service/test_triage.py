@@ -94,11 +94,11 @@ def test_an_export_carries_triage_and_retractions(nights, tmp_path, analysed_fir
 def test_a_finding_is_announced_once_even_after_a_failure_and_the_url_stays_secret(nights, webhook, caplog):
     webhook.status = 500
     with caplog.at_level("INFO"):
-        finding = slowed(nights, "<!channel>&")
+        slowed(nights, "<!channel>&")
     assert "answered 500" in caplog.text and "s3cret" not in caplog.text
     webhook.status = 200
     nights.sweep({"<!channel>&": 400}, times=2)
-    LocalService(nights.store).analyse({finding.changes[0].series})
+    nights.analyse_again()
     (post,) = webhook.posts
     assert json.loads(post)["text"].startswith("demo: &lt;!channel&gt;&amp; on MI325X: 20% slower")
 

@@ -39,7 +39,8 @@ def records(store):
 @pytest.mark.parametrize("target_kind", ["sqlite", "postgres"])
 def test_a_backup_of_either_kind_restores_every_row_to_either(db_url, postgres_server, tmp_path, target_kind):
     with open_store(db_url) as store:
-        detect_regressions(store, store.add(demo()).series)
+        store.add(demo())
+        detect_regressions(store)
         make_token(store)
         before = rows(store)
         assert back_up(db_url, tmp_path / "backup") == len(before["results"]) > 0

@@ -12,6 +12,7 @@ from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.paging import Paging, every
 from flopwatch.store.queries.results import commit_results, latest_results
 from flopwatch.store.queries.series import history, list_series
+from flopwatch.store.unanalysed import backlog
 from tests.support.records import commit, day, line, make_result, make_run, sha, sweeps
 
 
@@ -114,7 +115,9 @@ def test_a_pull_that_makes_main_the_second_parent_loses_no_night(store):
 def test_a_force_push_drops_the_old_commits(store):
     store.add(sweeps([1, 2, 3]))
     run = make_run("new", [commit("new", 0, on=4)], on=4, host="another")
-    assert len(store.add([run]).series) == 1
+    store.add([run])
+    with store.read() as connection:
+        assert len(backlog(connection).stale) == 1
     assert (speeds(store), latest(store)) == ([1], [1])
 
 

@@ -5,6 +5,7 @@ import random
 from flopwatch.core.records import Build, KernelResources, new_id
 from flopwatch.service.local import LocalService
 from flopwatch.store.findings import load
+from flopwatch.store.unanalysed import mark_stale
 from tests.support.records import commit, make_result, make_run
 
 
@@ -62,7 +63,15 @@ class Nights:
         return records
 
     def add(self, records):
-        return LocalService(self.store).analyse(self.store.add(records).series)
+        self.store.add(records)
+        return LocalService(self.store).analyse()
+
+    def analyse_again(self):
+        service = LocalService(self.store)
+        every_series = [each.id for each in service.series()]
+        with self.store.write() as connection:
+            mark_stale(connection, every_series)
+        return service.analyse()
 
     def sweep(self, speed=500.0, *, times=1, **options):
         """Stores and analyses one night after another; returns the findings that they made."""

@@ -8,9 +8,18 @@ from flopwatch.analysis.verdict import STORED
 from flopwatch.core.records import Status
 from flopwatch.schemas import Standing, Verdict
 
+# A result's own interval covers the noise within its process. These are how far two processes on one H100
+# differ, and two H100s, by the basis of the comparison.
+_BETWEEN_RUNS = {"ratio": 0.005, "time": 0.01}
+_BETWEEN_CARDS = {"ratio": 0.005, "time": 0.03}
+_BETWEEN_CPU_RUNS = 0.02
+
 
 class Timed(Protocol):
     status: Status
+    run: str
+    backend: str | None
+    card: str | None
     device: str | None
     out_dtype: str | None
     layout: str | None
@@ -85,6 +94,10 @@ def judge(
         return "unsure", None, None
     basis, (before, after) = scale
     change = after.over(before)
+    if change.margin is not None and base.run != head.run:
+        between_runs = _BETWEEN_CPU_RUNS if head.backend == "cpu" else _BETWEEN_RUNS[basis]
+        between_cards = _BETWEEN_CARDS[basis] * (base.card != head.card)
+        change = Speed(change.log, math.hypot(change.margin, between_runs) + between_cards)
     if change.margin is None:
         return ("unsure" if change.differs() else "same"), basis, change
     verdict = STORED.judge(change.factor(-1), change.factor(1))

@@ -32,7 +32,7 @@ def print_table(
         table.add_column(Text(column), justify="right" if column in right else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text("-" if cell is None else plain(str(cell))) for cell in row))
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 240
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 1000
     Console(width=width, highlight=False).print(table)
 
 

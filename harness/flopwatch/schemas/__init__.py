@@ -127,6 +127,7 @@ class StoredResult(ResultView):
     time_low_s: float | None
     time_high_s: float | None
     baseline_version: str | None
+    card: str | None = Field(None, description="the board that it ran on: a UUID or a PCI address")
     position: int | None = Field(description="of its commit, if the result is in the main branch's history")
     retraction: str | None = Field(description="why it was retracted")
 
@@ -139,7 +140,7 @@ class Point(StoredResult):
     order: int = Field(0, description="its commit's place in the branch asked for; 0 when listed by time")
     subject: str | None
     committed_at: datetime | None
-    changes: list[str] = Field([], description="how host and versions differ from the point before")
+    changes: list[str] = Field([], description="how card, host and versions differ from the point before")
     value: float | None = Field(None, description="of the figure asked for")
     baseline_value: float | None = None
 
@@ -226,10 +227,14 @@ class Side(Document):
     rate: float | None
     time_s: float | None
     ratio: float | None
+    card: str | None = None
 
 
 class Comparison(Document):
-    """`speedup` is the head's speed over the base's, with its 95% interval if both sides have one."""
+    """`speedup` is the head's speed over the base's, with its 95% interval if both sides have one.
+
+    The interval allows for what differs between two runs, and between two cards.
+    """
 
     op: str
     dtype: str | None

@@ -74,6 +74,8 @@ class Change(Part):
     speedup: float | None = Field(None, gt=0, description="new speed over old; the baseline's for that kind")
     before: Level | None = None
     log_odds: float | None = Field(None, description="of a step here, from this series alone")
+    gradual: bool = Field(False, description="a creep: the commits of the range each add a little")
+    unproven: bool = Field(False, description="whether it takes a measurement to name a commit for it")
     reason: str | None = None
     environment: list[Difference] = []
     ended: Mark | None = Field(None, description="where the level returned")
@@ -182,6 +184,7 @@ class Explained(Finding):
 
     commits: list[CommitView] = Field(description="those that may have caused it, newest first")
     forge_url: str | None
+    total_changes: int = Field(0, description="how many it has; `changes` holds fewer if a limit was given")
     resources: list[Difference] = Field(description="registers, spills, occupancy and instruction mix")
     counters: list[Difference]
     environment: list[Difference]

@@ -35,6 +35,7 @@ class Uploaded(Document):
     duplicates: int = 0
     rejected: list[Rejection] = []
     findings: list[str] = Field([], description="the id and headline of each finding that it gave rise to")
+    notes: list[str] = Field([], description="such as why results join no history")
 
 
 class Sweep(Asked):

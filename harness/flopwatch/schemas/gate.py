@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from flopwatch.core.records import Shape
 from flopwatch.schemas import Document
 
-Fault = Literal["slower", "broke", "failing", "missing", "spills"]
+Fault = Literal["slower", "broke", "failing", "missing", "spills", "unmeasured"]
 
 
-GateVerdict = Fault | Literal["unmeasured", "unsure", "faster", "mended", "added", "same"]
+GateVerdict = Fault | Literal["unsure", "faster", "mended", "added", "same"]
 
 
 # The merge base and the commits that may stand in for it. So many fit a URL of 8 kB, which proxies accept.
@@ -25,6 +25,7 @@ class Policy(BaseModel):
     slower_pct: float = Field(2.0, ge=0, lt=100, examples=["2.5"])
     fail_on: list[Fault] = Field(["slower", "broke"], examples=['["slower", "broke", "spills"]'])
     ignore: list[str] = Field([], examples=['["experimental-*"]'])
+    against: list[str] = Field([], examples=['["v1.2", "best"]'])
 
 
 class Row(Document):
@@ -38,13 +39,14 @@ class Row(Document):
     protocol: str | None
     unit: str
     verdict: GateVerdict
+    against: str | None = Field(None, description="null for the merge base; else a revision, or `best`")
     base_commit: str | None = None
     base_rate: float | None = None
     head_rate: float | None = None
     speedup: float | None = None
     speedup_low: float | None = None
     speedup_high: float | None = None
-    identical: bool = Field(False, description="whether the built code is the same")
+    identical: bool = Field(False, description="whether the built code is known to be the same")
     spills: bool = Field(False, description="whether it has started to spill")
     note: str | None = None
     trips: bool = False
@@ -57,3 +59,8 @@ class Report(Document):
     passed: bool
     policy: Policy
     rows: list[Row]
+    total_rows: int = Field(0, description="how many it has; `rows` holds fewer if a limit was given")
+    problems: list[str] = Field(
+        [], description="what fails the gate besides its rows, such as a killed sweep"
+    )
+    warnings: list[str] = Field([], description="what could not be compared")

@@ -1,6 +1,5 @@
 """Runs regression detection over newly stored results, and saves the findings."""
 
-from collections.abc import Collection
 from datetime import UTC, datetime
 
 from flopwatch.analysis.regressions.findings import update_findings
@@ -9,23 +8,19 @@ from flopwatch.store import Connection, Store, findings, unanalysed
 from flopwatch.store.histories import load_histories, shapes_of
 
 
-def detect_regressions(store: Store, series: Collection[str] = ()) -> list[Finding]:
-    """Updates the findings, and returns the new ones.
-
-    It takes in every result that has not been analysed, so a crash loses nothing. `series` names those
-    whose history changed in another way: `Added.series` holds them.
-    """
+def detect_regressions(store: Store) -> list[Finding]:
+    """Updates the findings, and returns the new ones. Its backlog is stored, so a crash loses nothing."""
     with store.read() as connection:
-        after, through = unanalysed.progress(connection)
-        if through <= after and not series:
+        waiting = unanalysed.backlog(connection)
+        if not waiting:
             return []
-        batches = unanalysed.changed_series(connection, after, through, series)
+        batches = unanalysed.changed_series(connection, waiting)
     made = []
     for batch in batches:
         with store.write() as connection:
             made += _analyse(connection, batch)
     with store.write() as connection:
-        unanalysed.mark_analysed(connection, through)
+        unanalysed.mark_analysed(connection, waiting)
     return made
 
 

@@ -1,6 +1,6 @@
 """The service in this process. A method that `Client` has too takes and returns the same."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -65,16 +65,16 @@ class LocalService:
     def history(self, series_id: str, /, all: bool = False, **options: Any) -> Iterator[Point]:
         return self._items(series.history, series_id, everything=all, **options)
 
-    def analyse(self, changed: Collection[str] = ()) -> list[Finding]:
+    def analyse(self) -> list[Finding]:
         """Detects regressions in what was stored since the last time, and announces the new findings."""
-        found = detect_regressions(self.store, changed)
+        found = detect_regressions(self.store)
         self.announcer.announce()
         return found
 
     def ingest(self, records: Iterable[Record], rejected: list[Rejection]) -> Uploaded:
         """Stores and analyses records. Their reader adds the lines that it cannot read to `rejected`."""
         added = self.store.add(records)
-        found = self.analyse(added.series)
+        found = self.analyse()
         return Uploaded(
             imported=added.new,
             duplicates=added.duplicates,
@@ -98,12 +98,12 @@ class LocalService:
         """Every step may be repeated, so a runner that got no answer sends its report again."""
         ended = upload.report()
         upload.check()
-        job, added = leases.finish(self.store, key, ended, upload.runs, upload.records(), self.lease_policy)
+        job = leases.finish(self.store, key, ended, upload.runs, upload.records(), self.lease_policy)
         if job.state in UNFINISHED:
             return job
         self.announcer.hold(job.project, key, _REPORT_HOLD_S)
         try:
-            detect_regressions(self.store, added.series)
+            detect_regressions(self.store)
             if ended.outcome and ended.ending == "succeeded":
                 self.conclude(ended.outcome)
             if isinstance(job.work, Sweep) and job.work.confirm:
@@ -121,7 +121,6 @@ class LocalService:
             raise InputError("a retraction needs a reason: say what was wrong with the result")
         with self.store.read() as connection:
             seqs = [results.result_seq(connection, key) for key in result_ids]
-        detect_regressions(self.store)
         now = datetime.now(UTC)
         self.ingest((Retraction(result=key, reason=reason, retracted_at=now) for key in result_ids), [])
         with self.store.read() as connection:

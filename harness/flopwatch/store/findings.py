@@ -18,6 +18,7 @@ from flopwatch.store.queries.paging import Paging, fetch
 from flopwatch.store.rows import Added, chunks
 from flopwatch.store.tables.findings import finding_series, findings
 from flopwatch.store.tables.history import commits, projects
+from flopwatch.store.unanalysed import mark_stale
 
 _SEARCHED = ("id", "project", "device", "kind", "state", "found_at", "announced")
 
@@ -135,7 +136,7 @@ def add_findings(connection: Connection, records: Sequence[SavedFinding], added:
                 _remove(connection, twin)
                 finding.announced |= twin.announced
             save(connection, finding)
-            added.series.update(series for series, _, _ in marks)
+            mark_stale(connection, {series for series, _, _ in marks})
 
 
 def _last_decision(finding: Finding) -> float:

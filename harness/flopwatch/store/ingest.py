@@ -33,6 +33,7 @@ from flopwatch.store.tables.results import (
     samples,
     series,
 )
+from flopwatch.store.unanalysed import mark_stale
 
 R = TypeVar("R", Run, Build, Result, Profile, Attachment)
 
@@ -77,7 +78,7 @@ def add_runs(connection: Connection, records: Sequence[Run], added: Added) -> No
         for shas in chunks(repository.learn(connection, project, its_runs)):
             affected.update(connection.scalars(select(results.c.series).where(results.c.commit.in_(shas))))
         latest.recompute(connection, affected)
-        added.series |= affected
+        mark_stale(connection, affected)
     _insert(connection, runs, [run_row(run) for run in _new(connection, runs, records)])
 
 
@@ -118,7 +119,6 @@ def add_results(connection: Connection, records: Sequence[Result], added: Added)
     _insert(connection, results, rows)
     _insert(connection, samples, sample_rows)
     latest.advance(connection, its_series, last_seq)
-    added.series.update(its_series)
 
 
 def add_profiles(connection: Connection, records: Sequence[Profile], added: Added) -> None:
@@ -161,7 +161,7 @@ def add_retractions(connection: Connection, records: Sequence[Retraction], added
             connection.execute(update(results).where(this).values(values))
             affected.add(row.series)
     latest.recompute(connection, affected)
-    added.series |= affected
+    mark_stale(connection, affected)
 
 
 # For each kind of record, owners first, the function that writes it.

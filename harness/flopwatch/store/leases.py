@@ -95,7 +95,7 @@ def finish(
     runs: Sequence[Run],
     records: Iterable[Record],
     lease_policy: LeasePolicy,
-) -> tuple[Job, Added]:
+) -> Job:
     """A failed attempt's results are stored only if it is the last: the next one measures them again."""
     with store.write() as connection:
         jobs.queue_of(connection)
@@ -105,21 +105,19 @@ def finish(
         job = jobs.get(connection, lease.job)
         _check(job, report, runs)
         if lease.ending:
-            return job, Added()
+            return job
         if report.ending == "released":
-            return jobs.requeue(connection, job, "released", 0, attempts=job.attempts - 1), Added()
+            return jobs.requeue(connection, job, "released", 0, attempts=job.attempts - 1)
         if report.ending == "failed" and job.attempts < lease_policy.attempts:
             # The wait gives the job to a healthy runner sooner than back to this one.
-            return jobs.requeue(
-                connection, job, "failed", lease_policy.heartbeat_s, message=report.message
-            ), Added()
+            return jobs.requeue(connection, job, "failed", lease_policy.heartbeat_s, message=report.message)
         added = Added()
         for batch in chunks(records, 1000):
             add_batch(connection, batch, added)
         done = {"message": report.message, "runs": [run.id for run in runs]}
         if report.ending == "succeeded":
-            return jobs.end(connection, job, "succeeded", report.ending, **done), added
-        return jobs.end(connection, job, "failed", report.ending, **done), added
+            return jobs.end(connection, job, "succeeded", report.ending, **done)
+        return jobs.end(connection, job, "failed", report.ending, **done)
 
 
 def reap(store: Store, lease_policy: LeasePolicy) -> list[Job]:

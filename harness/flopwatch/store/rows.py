@@ -93,14 +93,13 @@ _MOST_REASONS = 1000
 
 @dataclass
 class Added:
-    """`new` and `duplicates` count results. `series` holds the ids of those whose history changed.
+    """`new` and `duplicates` count results.
 
     `rejected` says why records were left out (the first thousand), such as a result without its run.
     """
 
     new: int = 0
     duplicates: int = 0
-    series: set[str] = field(default_factory=set)
     rejected: list[str] = field(default_factory=list)
 
     def reject(self, reason: str) -> None:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from flopwatch.analysis.regressions.points import AnalysisScope
 from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
-from flopwatch.store.tables.findings import reviews
+from flopwatch.store.tables.findings import reviews, stale_series
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import results, runs, series
 
@@ -38,15 +38,38 @@ def positions_of(connection: Connection, project: str, shas: Iterable[str]) -> d
     return found
 
 
-def progress(connection: Connection) -> tuple[int, int]:
-    """The numbers of the last result that was analysed, and of the last that is stored."""
-    return connection.scalar(select(reviews.c.through)) or 0, connection.scalar(
-        select(func.max(results.c.seq))
-    ) or 0
+@dataclass(frozen=True)
+class Backlog:
+    """What waits for analysis: the results numbered in (`after`, `through`], and the `stale` series."""
+
+    after: int
+    through: int
+    stale: set[str]
+    last_stale: int
+
+    def __bool__(self) -> bool:
+        return self.through > self.after or bool(self.stale)
 
 
-def mark_analysed(connection: Connection, through: int) -> None:
-    connection.execute(update(reviews).where(reviews.c.through < through).values(through=through))
+def backlog(connection: Connection) -> Backlog:
+    stale = connection.execute(select(stale_series.c.seq, stale_series.c.series)).all()
+    return Backlog(
+        connection.scalar(select(reviews.c.through)) or 0,
+        connection.scalar(select(func.max(results.c.seq))) or 0,
+        {row.series for row in stale},
+        max((row.seq for row in stale), default=0),
+    )
+
+
+def mark_stale(connection: Connection, series_ids: Collection[str]) -> None:
+    """Has the next analysis read these series whole."""
+    if series_ids:
+        connection.execute(insert(stale_series), [{"series": key} for key in series_ids])
+
+
+def mark_analysed(connection: Connection, done: Backlog) -> None:
+    connection.execute(update(reviews).where(reviews.c.through < done.through).values(through=done.through))
+    connection.execute(delete(stale_series).where(stale_series.c.seq <= done.last_stale))
 
 
 def _oldest_new(connection: Connection, after: int, through: int) -> dict[str, int | None]:
@@ -64,15 +87,9 @@ def _oldest_new(connection: Connection, after: int, through: int) -> dict[str, i
     return oldest
 
 
-def changed_series(
-    connection: Connection, after: int, through: int, named: Collection[str]
-) -> list[SeriesBatch]:
-    """By the results numbered in (`after`, `through`]. A `named` series with none is read whole.
-
-    A scope's series are dealt into batches, which bound the memory and the time of one transaction.
-    """
-    oldest: dict[str, int | None] = dict.fromkeys(named, 0)
-    oldest |= _oldest_new(connection, after, through)
+def changed_series(connection: Connection, waiting: Backlog) -> list[SeriesBatch]:
+    """The backlog's series, in batches that bound the memory of analysis. A scope's batches are together."""
+    oldest = _oldest_new(connection, waiting.after, waiting.through) | dict.fromkeys(waiting.stale, 0)
     places = {key: place for key, place in oldest.items() if place is not None}
     scopes: dict[AnalysisScope, list[AnyRow]] = defaultdict(list)
     for ids in chunks(places):

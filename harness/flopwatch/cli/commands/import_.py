@@ -137,7 +137,6 @@ def command(
     with open_database(db) as store:
         find = lru_cache(maxsize=4096)(partial(_find_commit, store, repository, options.project))
         options = replace(options, find_commit=find)
-        touched: set[str] = set()
         for path in paths:
             try:
                 with nullcontext(path) if path.is_file() else _spooled(path) as readable:
@@ -147,10 +146,9 @@ def command(
                 reject(path, None, error.message)
                 continue
             imported, duplicates = imported + added.new, duplicates + added.duplicates
-            touched |= added.series
             for reason in added.rejected:
                 reject(path, None, reason)
-        LocalService(store).analyse(touched)
+        LocalService(store).analyse()
 
     if len(unread) == len(paths):
         raise InputError("; ".join(unread))

@@ -15,7 +15,7 @@ from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.paging import AnySelect, Paging, cut, fetch
 from flopwatch.store.queries.results import at, load, retired
 from flopwatch.store.rows import RowValues, chunks
-from flopwatch.store.tables.results import results, series
+from flopwatch.store.tables.results import results, runs, series
 
 _CHANGES_FIRST = {verdict: index for index, verdict in enumerate(get_args(Verdict))}
 
@@ -24,6 +24,7 @@ _RATE = func.coalesce(func.nullif(_WORK, 0) / func.nullif(results.c.time_s, 0), 
 _JUDGED = (
     *(results.c.seq, results.c.status, series.c.device, series.c.out_dtype, series.c.layout),
     *(_RATE, results.c.time_s, results.c.time_low_s, results.c.time_high_s, cast(results.c.baselines, Text)),
+    *(results.c.run, series.c.backend),
 )
 _SHOWN: AnySelect = (
     select(
@@ -51,7 +52,9 @@ class _Entrant(Timed):
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         self.seq, self.status, self.device, self.out_dtype, self.layout = values[:5]
-        self.rate, self.time_s, self.time_low_s, self.time_high_s, baselines = values[5:]
+        self.rate, self.time_s, self.time_low_s, self.time_high_s, baselines = values[5:10]
+        self.run, self.backend = values[10:]
+        self.card = None
         main = (from_json(baselines) or [{}])[0].get
         self.baseline, self.baseline_version = main("name"), main("version")
         self.ratio, self.ratio_low, self.ratio_high = main("ratio"), main("ratio_low"), main("ratio_high")
@@ -60,6 +63,7 @@ class _Entrant(Timed):
         ok = self.status == "ok"
         return shown | {
             "device": self.device,
+            "card": self.card,
             "status": self.status,
             "rate": self.rate if ok else None,
             "time_s": self.time_s if ok else None,
@@ -76,7 +80,15 @@ def _entrants(
     query = at(connection, choice.place, filters).where(results.c.status != "unsupported")
     query = query.with_only_columns(*_JUDGED, *(series.c[name] for name in by), maintain_column_froms=True)
     edge = len(_JUDGED)
-    return {row[edge:]: _Entrant(row[:edge]) for row in connection.execute(query).all()}
+    found = {row[edge:]: _Entrant(row[:edge]) for row in connection.execute(query).all()}
+    cards = {
+        run: (device or {}).get("card")
+        for ids in chunks({each.run for each in found.values()})
+        for run, device in connection.execute(select(runs.c.id, runs.c.device).where(runs.c.id.in_(ids)))
+    }
+    for each in found.values():
+        each.card = cards[each.run]
+    return found
 
 
 def _shown(connection: Connection, seqs: list[int]) -> dict[int, RowValues]:

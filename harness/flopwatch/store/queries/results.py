@@ -51,6 +51,7 @@ def load(connection: Connection, seqs: Sequence[int], kind: type[V]) -> list[V]:
             row = dict(zip(_NAMES, values, strict=True))
             if row["device_json"] not in devices:
                 devices[row["device_json"]] = from_json(row["device_json"])
+            row["card"] = devices[row["device_json"]].get("card")
             row["baseline_version"] = row["baselines"][0].get("version") if row["baselines"] else None
             row |= derive(row, row["baselines"], devices[row["device_json"]])
             if not row["tracked"]:
@@ -156,7 +157,7 @@ _LAST_DECLARED: AnySelect = (
     .join(commits, and_(commits.c.sha == runs.c.commit, commits.c.project == runs.c.project))
     .where(runs.c.project == bindparam("project"), runs.c.device_name == bindparam("device"))
     .where(runs.c.tracked, runs.c.declared.is_not(None), commits.c.position.is_not(None))
-    .order_by(runs.c.started_at.desc())
+    .order_by(commits.c.position.desc(), runs.c.started_at.desc())
     .limit(1)
 )
 

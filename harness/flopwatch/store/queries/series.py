@@ -103,6 +103,8 @@ def _mark_changes(connection: Connection, points: Sequence[Point]) -> None:
                 for name in before | after
                 if before.get(name) != after.get(name)
             ]
+        if newer.card and older.card and newer.card != older.card:
+            newer.changes = [*newer.changes, f"card: {older.card} → {newer.card}"]
         if newer.baseline and older.baseline and newer.baseline != older.baseline:
             newer.changes = [*newer.changes, f"baseline: {older.baseline} → {newer.baseline}"]
 

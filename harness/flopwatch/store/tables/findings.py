@@ -39,3 +39,13 @@ reviews = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("through", BigInteger, nullable=False),
 )
+
+
+# Series whose history changed with no new result, as by a retraction. Analysis deletes what it has read.
+stale_series = Table(
+    "stale_series",
+    metadata,
+    Column("seq", Serial, primary_key=True),
+    Column("series", Str, nullable=False),
+    sqlite_autoincrement=True,
+)
