@@ -1,6 +1,7 @@
 """The store, the API and the dashboard at two sizes of history, on SQLite and PostgreSQL.
 
     python -m benchmarks.scale FOLDER load      fills the databases; times and weighs the import
+    python -m benchmarks.scale FOLDER fill      instead of load: the same size, quickly, by copying rows
     python -m benchmarks.scale FOLDER nights    adds failures and findings, which the last two need
     python -m benchmarks.scale FOLDER export    the same for an export
     python -m benchmarks.scale FOLDER table     the same for the import of a CSV table
@@ -14,6 +15,7 @@ import argparse
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.scale.fill import fill
 from benchmarks.scale.memory import export, load, nights, table
 from benchmarks.scale.routes import api
 from benchmarks.scale.views import views
@@ -24,7 +26,7 @@ from tests.support.databases import PostgresServer
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("step", choices=["load", "nights", "export", "table", "api", "views"])
+    parser.add_argument("step", choices=["load", "fill", "nights", "export", "table", "api", "views"])
     parser.add_argument("--results", type=int, nargs=2, default=[100_000, 1_000_000])
     parser.add_argument(
         "--databases", nargs="+", choices=["SQLite", "PostgreSQL"], default=["SQLite", "PostgreSQL"]
@@ -42,7 +44,7 @@ def main():
             server.start()
             stack.callback(server.stop)
             for count in counts:
-                if options.step == "load":
+                if options.step in ("load", "fill"):
                     server.execute(f"CREATE DATABASE results{count}")
                 urls["PostgreSQL", count] = server.url(f"results{count}")
         for url in urls.values():
@@ -50,6 +52,8 @@ def main():
                 pass
         if options.step == "load":
             load(folder, urls, counts)
+        elif options.step == "fill":
+            fill(urls)
         elif options.step == "nights":
             nights(folder, urls)
         elif options.step == "export":
