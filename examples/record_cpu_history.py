@@ -34,7 +34,9 @@ def _commit(folder: Path, subject: str, rows: int, vectors: int, columns: int) -
     manifest = (stock / AVX2).read_text().partition("[tune]")[0]
     tile = f"ROWS = [{rows}]\nVECTORS = [{vectors}]\nBLOCK_N = [192]\nBLOCK_K = [512]\n"
     (folder / AVX2).write_text(f"{manifest}[tune]\n{tile}")
-    (folder / BLOCKED).write_text((stock / BLOCKED).read_text().replace("kBlockN = 64", f"kBlockN = {columns}"))
+    (folder / BLOCKED).write_text(
+        (stock / BLOCKED).read_text().replace("kBlockN = 64", f"kBlockN = {columns}")
+    )
     with (folder / "NOTES").open("a") as notes:
         notes.write(f"{subject}\n")
     identity = ["-c", "user.name=flopwatch", "-c", "user.email=flopwatch@example.invalid"]

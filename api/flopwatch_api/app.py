@@ -8,6 +8,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
 
 from flopwatch import __version__
 from flopwatch.service.local import LocalService
@@ -23,13 +24,6 @@ from flopwatch_api.read_limit import ReadLimit
 PREFIX = "/api/v1"
 
 
-class _Application(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        document = super().openapi()
-        auth.describe(document)
-        return document
-
-
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     with Scheduler(app.state.service).running():
@@ -40,15 +34,24 @@ def create_app(
     store: Store, policy: AccessPolicy | None = None, lease_policy: LeasePolicy | None = None
 ) -> FastAPI:
     """By default anyone may read, and a write needs one of the store's tokens."""
-    app = _Application(
+    # The page at /docs loads its scripts from this server, not from a CDN.
+    app = FastAPIOffline(
         title="flopwatch",
         summary="Benchmark results of GPU kernels, by commit.",
         version=__version__,
         redoc_url=None,
+        static_url=auth.DOCS_FILES,
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
         lifespan=_lifespan,
     )
+
+    def openapi() -> dict[str, Any]:
+        document = FastAPI.openapi(app)
+        auth.describe(document)
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
     app.state.service = LocalService(store, lease_policy)
     errors.install(app)
     for found in pkgutil.iter_modules(routes.__path__):

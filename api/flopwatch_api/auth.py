@@ -22,6 +22,9 @@ from flopwatch_api.errors import failure
 
 Need = Scope | Literal["nothing", "any"]
 
+# Under /api, which a proxy in front already sends here.
+DOCS_FILES = "/api/docs-files"
+
 _READS: dict[str, Need] = {
     "/": "nothing",
     "/docs": "nothing",
@@ -40,7 +43,7 @@ _MOST_CALLERS = 10_000
 
 def need_of(method: str, path: str) -> Need:
     if method in ("GET", "HEAD"):
-        return _READS.get(path, "read")
+        return "nothing" if path.startswith(f"{DOCS_FILES}/") else _READS.get(path, "read")
     return next((scope for scope, paths in _WRITES.items() if paths.fullmatch(path)), "admin")
 
 

@@ -4,7 +4,7 @@ from sqlalchemy import Text, cast, func, insert, literal, select, update
 
 from benchmarks.scale.history import DEVICES, SERIES, VARIANTS, records
 from flopwatch.service.local import LocalService
-from flopwatch.store import open_store, unanalysed
+from flopwatch.store import commit_speeds, open_store, unanalysed
 from flopwatch.store.tables.results import builds, results, runs, series
 from tests.support.records import day, line, make_run
 
@@ -45,5 +45,6 @@ def fill(urls):
                 connection.execute(update(runs).values(finished_at=day(len(commits))))
                 newest = select(func.max(results.c.seq)).where(results.c.series == series.c.id)
                 connection.execute(update(series).values(latest=newest.scalar_subquery()))
-                unanalysed.mark_analysed(connection, unanalysed.progress(connection)[1])
+                unanalysed.mark_analysed(connection, unanalysed.backlog(connection))
+                commit_speeds.mark_runs(connection, (run.id for _, run in later))
             LocalService(store).analyse()

@@ -1,7 +1,20 @@
 """Benchmarking harness and regression dashboard for GPU kernels."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from flopwatch.ops.base import Library, Operation, Problem, TensorSpec, Unsupported
+
+if TYPE_CHECKING:
+    from flopwatch.workflows.history import load_history
 
 __version__ = "0.1.0"
 
-__all__ = ["Library", "Operation", "Problem", "TensorSpec", "Unsupported", "__version__"]
+__all__ = ["Library", "Operation", "Problem", "TensorSpec", "Unsupported", "__version__", "load_history"]
+
+
+def __getattr__(name: str) -> object:
+    """`load_history` is imported when it is used, so that an operation's file loads no workflow."""
+    if name == "load_history":
+        return importlib.import_module("flopwatch.workflows.history").load_history
+    raise AttributeError(f"module 'flopwatch' has no attribute '{name}'")

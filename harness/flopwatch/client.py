@@ -20,6 +20,7 @@ from flopwatch.schemas.access import Caller
 from flopwatch.schemas.explanation import Explanation
 from flopwatch.schemas.findings import Explained, Finding, Listed, Outcome, Request, State
 from flopwatch.schemas.gate import Report
+from flopwatch.schemas.trend import SeriesTrend, TrendPoint
 
 M = TypeVar("M", bound=BaseModel)
 Param = str | int | float | bool | datetime | Sequence[str] | None
@@ -181,6 +182,15 @@ class Client:
     def figures(self, series: str) -> Iterator[schemas.Figure]:
         return self.items(path("series", series, "figures"), schemas.Figure)
 
+    def trend(self, **params: Param) -> Iterator[TrendPoint]:
+        return self.items("/trend", TrendPoint, **params)
+
+    def series_trends(self, **params: Param) -> Iterator[SeriesTrend]:
+        return self.items("/trend/series", SeriesTrend, **params)
+
+    def profiled(self, **params: Param) -> Iterator[schemas.StoredResult]:
+        return self.items("/profiled", schemas.StoredResult, **params)
+
     def runs(self, **params: Param) -> Iterator[schemas.RunView]:
         return self.items("/runs", schemas.RunView, **params)
 
@@ -220,8 +230,11 @@ class Client:
     def finding(self, finding: str) -> Explained:
         return self.get(path("findings", finding), Explained)
 
-    def triage(self, finding: str, state: State, note: str | None = None) -> Explained:
-        body = {"state": state, "note": note}
+    def triage(
+        self, finding: str, state: State, note: str | None = None, seen: int | None = None
+    ) -> Explained:
+        """With `seen`, the number of events that you have read, another user's later one is a conflict."""
+        body = {"state": state, "note": note} | ({} if seen is None else {"seen": seen})
         return self.call("POST", path("findings", finding, "triage"), Explained, json=body)
 
     def report(self, project: str, head: str, base: Sequence[str]) -> Report:

@@ -6,6 +6,7 @@ from flopwatch.schemas import StoredResult
 from flopwatch.schemas.findings import Explained, Kind, Listed, Retract, Sha, State, Triage
 from flopwatch.schemas.gate import MOST_BASES, Report
 from flopwatch.store import findings
+from flopwatch_api.auth import CallerDep
 from flopwatch_api.parameters import ListingDep, ProjectParam, ServiceDep, StoreDep, paged
 
 router = APIRouter()
@@ -34,9 +35,9 @@ def get_finding(service: ServiceDep, finding_id: str) -> Explained:
 
 
 @router.post("/findings/{finding_id}/triage")
-def triage_finding(service: ServiceDep, finding_id: str, body: Triage) -> Explained:
+def triage_finding(service: ServiceDep, caller: CallerDep, finding_id: str, body: Triage) -> Explained:
     """Sets a finding's state, with a note."""
-    return service.triage(finding_id, body.state, body.note)
+    return service.triage(finding_id, body.state, body.note, body.seen, caller.name)
 
 
 @router.get("/report")

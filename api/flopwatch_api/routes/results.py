@@ -3,9 +3,16 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 
 from flopwatch.schemas import LatestResult, Reading, ResultDetail, StoredResult
-from flopwatch.store.queries import detail, results
+from flopwatch.store.queries import detail, profiled, results
 from flopwatch.store.queries.paging import cut
-from flopwatch_api.parameters import ListingDep, PlaceParam, ResultFiltersDep, StoreDep, paged
+from flopwatch_api.parameters import (
+    ListingDep,
+    PlaceParam,
+    ResultFiltersDep,
+    SeriesFiltersDep,
+    StoreDep,
+    paged,
+)
 
 router = APIRouter()
 
@@ -19,6 +26,13 @@ def list_latest_results(
     """Each series' newest result in the main branch's history, else its newest sweep or import anywhere."""
     with store.read() as connection:
         return listing.answer(results.latest_results(connection, at, filters, listing.paging), LatestResult)
+
+
+@router.get("/profiled", **paged(StoredResult))
+def list_profiled_results(store: StoreDep, listing: ListingDep, filters: SeriesFiltersDep) -> Response:
+    """Each series' newest result that has counters."""
+    with store.read() as connection:
+        return listing.answer(profiled.profiled_results(connection, filters, listing.paging), StoredResult)
 
 
 @router.get("/results/{result_id}")

@@ -87,6 +87,6 @@ def print_finding(finding: Explained) -> None:
     say("\nTriage")
     for event in finding.events:
         note = f": {event.note}" if event.note else ""
-        say(f"  {event.at:%Y-%m-%d %H:%M} {event.state}, by {event.by}{note}")
+        say(f"  {event.at:%Y-%m-%d %H:%M} {event.state}, by {event.token or event.by}{note}")
     if finding.diff:
         say(f"\n{finding.diff}")

@@ -26,8 +26,10 @@ _EXTRAS = {
     "pybind11": "build",
     "rattler": "build",
     "fastapi": "server",
+    "fastapi_offline": "server",
     "uvicorn": "server",
     "streamlit": "dashboard",
+    "vl_convert": "report",
     "psycopg": "postgres",
     "procrastinate": "postgres",
 }

@@ -70,7 +70,7 @@ class ResultView(BaseModel):
         return next((each for each in self.baselines if each.ratio and each.ratio == self.best_ratio), None)
 
 
-def _rates(result: Mapping[str, Any], timed: Mapping[str, Any]) -> tuple[float | None, float | None]:
+def rates(result: Mapping[str, Any], timed: Mapping[str, Any]) -> tuple[float | None, float | None]:
     """TFLOP/s and GB/s of the result's work in the time of `timed`, or else as an import reported it."""
     time_s, flops, moved = timed.get("time_s"), result["flops"], result["bytes"]
     reported = {result["unit"]: timed.get("reported_rate")}
@@ -86,7 +86,7 @@ def derive(
     """A view's derived fields, from those of a result, its baselines and its device (which may be empty)."""
     ok, in_bytes = result["status"] == "ok", result["unit"] == "GB/s"
     timed = result if ok else {}
-    tflops, gbps = _rates(result, timed)
+    tflops, gbps = rates(result, timed)
     peak_tflops, peak_bytes = (
         device.get("peak_tflops", {}).get(result["dtype"]),
         device.get("peak_bytes_per_s"),
@@ -94,12 +94,12 @@ def derive(
     of_arithmetic = tflops / peak_tflops if tflops and peak_tflops else None
     of_bandwidth = gbps * 1e9 / peak_bytes if gbps and peak_bytes else None
     views = [
-        {"name": each["name"], "rate": _rates(result, each)[in_bytes]}
+        {"name": each["name"], "rate": rates(result, each)[in_bytes]}
         | {name: each.get(name) if ok else None for name in _RATIO}
         for each in baselines
     ]
     main = views[0] if views else {}
-    baseline_tflops, baseline_gbps = _rates(result, baselines[0] if baselines else {})
+    baseline_tflops, baseline_gbps = rates(result, baselines[0] if baselines else {})
     return {
         "time_s": timed.get("time_s"),
         "rate": gbps if in_bytes else tflops,
@@ -125,13 +125,16 @@ def view_result(run: Run, result: Result) -> ResultView:
     return ResultView.model_validate(vars(run) | vars(result) | located | derived)
 
 
+def main_loop(kernels: Sequence[Mapping[str, Any]]) -> dict[str, int]:
+    """The instruction mix of the longest main loop among a build's kernels."""
+    mixes = (kernel.get("instructions", {}) for kernel in kernels)
+    return max(mixes, key=lambda mix: sum(mix.values()), default={})
+
+
 def build_figures(kernels: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    """A build's resources as one number each: the worst over its kernels, and instructions summed."""
+    """A build's resources as one number each: the worst over its kernels, and its `main_loop`."""
     figures: dict[str, float] = {}
     for name in ("vgprs", "agprs", "sgprs", "spills", "scratch_bytes", "lds_bytes", "occupancy"):
         if values := [kernel[name] for kernel in kernels if kernel.get(name) is not None]:
             figures[name] = min(values) if name == "occupancy" else max(values)
-    for kernel in kernels:
-        for name, count in kernel.get("instructions", {}).items():
-            figures[f"instructions.{name}"] = figures.get(f"instructions.{name}", 0) + count
-    return figures
+    return figures | {f"instructions.{name}": count for name, count in main_loop(kernels).items()}

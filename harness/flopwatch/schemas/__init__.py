@@ -228,6 +228,7 @@ class Side(Document):
     time_s: float | None
     ratio: float | None
     card: str | None = None
+    flags: list[str] = []
 
 
 class Comparison(Document):

@@ -86,6 +86,7 @@ class Event(Part):
     at: AwareDatetime
     state: State
     by: Literal["analysis", "measurement", "user"]
+    token: str | None = Field(None, description="the name of the token that a user did it with")
     note: str | None = None
 
 
@@ -196,7 +197,10 @@ class Triage(Part):
     model_config = ConfigDict(extra="forbid", defer_build=False)
 
     state: State
-    note: str | None = Field(None, max_length=10_000)
+    note: str | None = Field(None, max_length=10_000, description="with none, the last user's note stays")
+    seen: int | None = Field(
+        None, ge=0, description="how many events you have seen. If a user has added one since, it is refused"
+    )
 
 
 class Retract(Part):

@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 
 from flopwatch.analysis.regressions.findings import update_findings
 from flopwatch.schemas.findings import Finding
-from flopwatch.store import Connection, Store, findings, unanalysed
+from flopwatch.store import Connection, Store, commit_speeds, findings, unanalysed
 from flopwatch.store.histories import load_histories, shapes_of
 
 
 def detect_regressions(store: Store) -> list[Finding]:
     """Updates the findings, and returns the new ones. Its backlog is stored, so a crash loses nothing."""
+    commit_speeds.refresh(store)
     with store.read() as connection:
         waiting = unanalysed.backlog(connection)
         if not waiting:

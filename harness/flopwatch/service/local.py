@@ -15,16 +15,26 @@ from flopwatch.analysis.regressions.triage import apply_outcome, request_for
 from flopwatch.core import runfile
 from flopwatch.core.errors import Conflict, InputError
 from flopwatch.core.records import Record, Retraction
-from flopwatch.schemas import LatestResult, Page, Point, ResultDetail, SeriesView, StoredResult
+from flopwatch.schemas import (
+    Group,
+    LatestResult,
+    Page,
+    Point,
+    ProjectView,
+    ResultDetail,
+    SeriesView,
+    StoredResult,
+)
 from flopwatch.schemas.findings import Event, Explained, Finding, Listed, Outcome, Request, State
 from flopwatch.schemas.fleet import UNFINISHED, Job, Rejection, Sweep, Uploaded
 from flopwatch.schemas.gate import Policy, Report
+from flopwatch.schemas.trend import SeriesTrend, TrendPoint
 from flopwatch.service.detection import detect_regressions
 from flopwatch.service.uploads import Upload
 from flopwatch.service.webhook import Announcer
 from flopwatch.store import Store, findings, jobs, leases
 from flopwatch.store.histories import shapes_of
-from flopwatch.store.queries import detail, report, results, series
+from flopwatch.store.queries import commits, detail, report, results, series, trend
 from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.findings import explain_finding
 from flopwatch.store.queries.paging import every
@@ -48,6 +58,22 @@ class LocalService:
         with self.store.read() as connection:
             pages = every(partial(query, connection, *arguments, **options), min(limit or 500, 500))
             return iter(list(islice(pages, limit)))
+
+    def projects(self) -> Iterator[ProjectView]:
+        return self._items(commits.list_projects)
+
+    def groups(self, project: str | None = None) -> Iterator[Group]:
+        return self._items(series.list_groups, project)
+
+    def trend(
+        self, limit: int | None = None, branch: str | None = None, at: str | None = None, **filters: Any
+    ) -> Iterator[TrendPoint]:
+        return self._items(trend.trend, Filters(**filters), limit=limit, branch=branch, at=at)
+
+    def series_trends(
+        self, limit: int | None = None, last: int = 30, search: str = "", **filters: Any
+    ) -> Iterator[SeriesTrend]:
+        return self._items(trend.series_trends, Filters(**filters), limit=limit, last=last, search=search)
 
     def latest(self, at: str | None = None, **filters: Any) -> Iterator[LatestResult]:
         return self._items(results.latest_results, at, Filters(**filters))
@@ -134,10 +160,28 @@ class LocalService:
         with self.store.read() as connection:
             return explain_finding(connection, findings.get_finding(connection, finding))
 
-    def triage(self, finding: str, state: State, note: str | None = None) -> Explained:
+    def triage(
+        self,
+        finding: str,
+        state: State,
+        note: str | None = None,
+        seen: int | None = None,
+        token: str | None = None,
+    ) -> Explained:
+        """`token` is the name of the caller's, which the server gives."""
         with self.store.write() as connection:
             found = findings.get_finding(connection, finding)
-            rules.add_event(found, Event(at=datetime.now(UTC), state=state, by="user", note=note or None))
+            if seen is not None and (unseen := [each for each in found.events[seen:] if each.by == "user"]):
+                last = unseen[-1]
+                raise Conflict(
+                    f"{last.token or 'someone'} has marked it {last.state} meanwhile"
+                    f"{f' ({last.note})' if last.note else ''}: read that, then save again"
+                )
+            event = Event(
+                at=datetime.now(UTC), state=state, by="user", token=token, note=(note or "").strip() or None
+            )
+            rules.add_event(found, event)
+            found.note = next((e.note for e in reversed(found.events) if e.by == "user" and e.note), None)
             findings.save(connection, found)
         return self.finding(found.id)
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table, func, insert, select, update
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
-from flopwatch.store import latest, repository
+from flopwatch.store import commit_speeds, latest, repository
 from flopwatch.store.findings import add_findings
 from flopwatch.store.rows import (
     Added,
@@ -187,3 +187,4 @@ def add_batch(connection: Connection, batch: Iterable[Record], added: Added) -> 
                 WRITERS[kind](connection, records, added)
     except OverflowError as error:
         raise InputError(f"a record holds a number or date that is out of range: {error}") from error
+    commit_speeds.mark_records(connection, by_kind["result"], by_kind["retraction"])

@@ -28,7 +28,7 @@ _JUDGED = (
 )
 _SHOWN: AnySelect = (
     select(
-        *(results.c[name] for name in ("seq", "id", "series", "unit")),
+        *(results.c[name] for name in ("seq", "id", "series", "unit", "flags")),
         *(series.c[name] for name in ("variant", "op", "dtype", "shape", "protocol", "origin")),
     )
     .join_from(results, series)

@@ -3,7 +3,10 @@
 from sqlalchemy import Connection, exists, select
 
 from flopwatch.core.errors import InputError, NotFound, suggest
+from flopwatch.schemas import Page, StoredResult
 from flopwatch.store.queries.filters import Filters
+from flopwatch.store.queries.paging import Paging, fetch
+from flopwatch.store.queries.results import load
 from flopwatch.store.tables.results import profiles, results, series
 
 _PROFILED = exists().where(profiles.c.result == results.c.id, profiles.c.baseline.is_(None), profiles.c.valid)
@@ -53,3 +56,12 @@ def newest_profiled(
     if newest is None:
         raise NotFound(f"every such result of {variant} is retracted. flopwatch profile makes a new one")
     return connection.scalar(query.where(_PROFILED)) or newest, newest
+
+
+def profiled_results(connection: Connection, filters: Filters, paging: Paging) -> Page[StoredResult]:
+    """The newest result with counters of each series that has one. A page can be short."""
+    query = select(results.c.seq).where(results.c.series == series.c.id, results.c.retracted_at.is_(None))
+    newest = query.where(_PROFILED).order_by(results.c.started_at.desc(), results.c.seq.desc()).limit(1)
+    found = select(newest.scalar_subquery()).select_from(series).where(*filters.on_series())
+    rows, after = fetch(connection, found, [series.c.contest, series.c.id], paging)
+    return Page(items=load(connection, [row[0] for row in rows if row[0]], StoredResult), next=after)

@@ -1,0 +1,1 @@
+"""Vega-Lite charts and HTML, shared by the dashboard and the HTML report."""
