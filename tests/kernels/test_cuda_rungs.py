@@ -1,15 +1,27 @@
+import random
+
 import pytest
 import torch
 
 from tests.kernels.rungs import assert_exact, build, entry
 
 COMPILED = ["naive", "tiled", "tensor-core", "wgmma", "overlapped", "hopper", "hopper-fp8"]
-# Built only where they can run: nvcc is slow, and the first three are one call each of `hopper`'s kernel.
-ON_DEMAND = ["specialised", "persistent", "multicast", "triton"]
+# Built only where they can run: nvcc is slow, and all but the last are one call each of `hopper`'s kernels.
+ON_DEMAND = [
+    "specialised",
+    "persistent",
+    "multicast",
+    "stream-k",
+    "swapped",
+    "split-k",
+    "early-start",
+    "triton",
+]
 
-# Between them they reach each tile of `hopper`, ragged edges, and a K shorter than the pipeline.
+# Between them they reach ragged edges, a K shorter than the pipeline, split K, and a shared last round.
 SHAPES = [
     (1, 8, 16),
+    (13, 2888, 2064),
     (136, 72, 4096),
     (1000, 1032, 528),
     (1400, 1400, 80),
@@ -62,12 +74,58 @@ def test_ragged_shapes_are_exact_and_stay_inside_their_matrices(gemm, rung):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("rung", ["hopper"])
-@pytest.mark.parametrize("size", [1024, 4096])
-def test_a_launch_sees_the_output_of_the_last_on_the_callers_stream(gemm, size):
+def test_the_top_rung_is_exact_at_any_sizes(gemm):
+    """Sizes are spread evenly in their logarithms, which reaches both kernels and most of their tiles."""
+    rng = random.Random(0)
+    for _ in range(1000):
+        sizes = [round(2 ** rng.uniform(0, 13.5)) for _ in "mnk"]
+        units = rng.choice([(1, 1, 1), (1, 8, 8), (256, 64, 64)])
+        shape = [-(-size // unit) * unit for size, unit in zip(sizes, units, strict=True)]
+        assert_exact(gemm, *shape, torch.bfloat16, torch.bfloat16, "cuda")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rung", ["hopper"])
+@pytest.mark.parametrize("shifted", ["a", "b", "c"])
+def test_the_top_rung_takes_matrices_at_any_address(gemm, shifted):
+    def matrix(name):
+        values = torch.randint(-3, 4, (2048**2 + 1,), device="cuda").bfloat16()
+        return (values[1:] if name == shifted else values[:-1]).view(2048, 2048)
+
+    a, b, c = map(matrix, "abc")
+    gemm(a, b, c)
+    assert torch.equal(c, (a.double() @ b.double().T).bfloat16())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rung", ["stream-k"])
+def test_stream_k_keeps_launches_apart_on_two_streams_and_in_a_replayed_graph(gemm):
+    """36 pairs of tiles leave 30 pairs of blocks to help."""
+    a, b = (torch.randint(-3, 4, (2, rows, 8192), device="cuda").bfloat16() for rows in (1536, 1536))
+    c = torch.empty(2, 1536, 1536, dtype=torch.bfloat16, device="cuda")
+    graph, streams = torch.cuda.CUDAGraph(), [torch.cuda.Stream(), torch.cuda.Stream()]
+    torch.cuda.synchronize()
+    for turn in [0, 1] * 20:
+        with torch.cuda.stream(streams[turn]):
+            gemm(a[turn], b[turn], c[turn])
+    torch.cuda.synchronize()
+    assert torch.equal(c, (a.double() @ b.double().mT).bfloat16())
+    with torch.cuda.graph(graph):
+        gemm(a[0], b[0], c[0])
+    for _ in range(3):
+        a.copy_(torch.randint_like(a, -3, 4))
+        graph.replay()
+        assert torch.equal(c[0], (a[0].double() @ b[0].double().T).bfloat16())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rung", ["hopper"])
+@pytest.mark.parametrize(("rows", "size"), [(16, 2048), (1024, 1024), (4096, 4096)])
+def test_a_launch_sees_the_output_of_the_last_on_the_callers_stream(gemm, rows, size):
     """A launch may start before the last has ended, so each here reads what the last wrote."""
     with torch.cuda.stream(torch.cuda.Stream()):
         shift = torch.eye(size, dtype=torch.bfloat16, device="cuda").roll(1, 0)
-        start = torch.randn_like(shift)
+        start = torch.randn_like(shift[:rows])
         x, y = start.clone(), torch.empty_like(start)
         torch.cuda._sleep(20_000_000)  # so that the launches queue up
         for _ in range(100):
@@ -77,7 +135,7 @@ def test_a_launch_sees_the_output_of_the_last_on_the_callers_stream(gemm, size):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("rung", ["tensor-core", "hopper"])
+@pytest.mark.parametrize("rung", ["tensor-core", "overlapped"])
 def test_rows_that_do_not_start_on_16_bytes_are_refused(gemm):
     values = torch.ones(65, dtype=torch.bfloat16, device="cuda")
     c = values[:64].view(8, 8).clone()

@@ -1,22 +1,41 @@
-// The top rung. Adds a choice by shape: of the tile, the tiles' order, and what L2 should keep.
+// The top rung. Adds a choice by shape: of the kernel, its tile and its cluster, by the estimate in
+// cost.h. It takes any M, N and K, at any address.
 #include <cuda/entry.cuh>
 #include <cuda/hopper/gemm.cuh>
+#include <cuda/padding.cuh>
+#include <cuda/split/gemm.cuh>
 
 using namespace flopwatch;
 using namespace flopwatch::cuda;
 
-static constexpr hopper::Candidate kCandidates[] = {
-    {{.block_m = 128, .block_n = 256, .cluster_m = 2, .overlap = true}, 1.00},
-    // Loads the least, but has no registers left to overlap its stores, so it needs a long K.
-    {{.block_m = 256, .block_n = 192, .cluster_n = 2}, 1.03, /*least_row_bytes=*/32768},
-    {{.block_m = 128, .block_n = 192, .cluster_m = 2, .overlap = true}, 0.95},
-    {{.block_m = 128, .block_n = 128, .cluster_m = 2, .overlap = true}, 0.85},
-    {{.block_m = 64, .block_n = 128, .cluster_m = 2}, 0.60},
-    {{.block_m = 64, .block_n = 64}, 0.35},
-};
+// With so many widths, some tile nearly always fills its last wave.
+static constexpr int kWidths[] = {8,  16, 24, 32,  40,  48,  56,  64,  72,
+                                  80, 88, 96, 112, 128, 144, 160, 176, 192};
 
-static void launch(const Gemm<bf16, bf16>& g, cudaStream_t stream) {
-  hopper::launch_best<kCandidates>(g, stream);
+static constexpr hopper::Candidate wide(int width) {
+  return {{.block_n = width, .cluster_n = 2, .overlap = true, .stream_k = true}};
+}
+static constexpr hopper::Candidate kCandidates[] = {
+    {{.block_n = 256, .cluster_m = 2, .overlap = true, .stream_k = true}},
+    wide(240),
+    wide(224),
+    wide(208),
+    wide(192),
+    wide(176),
+    wide(160),
+    wide(144),
+    wide(128)};
+
+static void launch(const Gemm<bf16, bf16>& given, cudaStream_t stream) {
+  const Padded padded(given, stream);
+  const auto& g = padded.operands;
+  const split::Plan split = split::plan<kWidths>(g);
+  const hopper::Plan persistent = hopper::plan<kCandidates>(g);
+  // The persistent kernel stores by TMA.
+  if (persistent.cycles < split.cycles && has_aligned_rows(g.c, g.n))
+    hopper::launch_plan<kCandidates>(g, stream, persistent);
+  else
+    split::launch_plan<kWidths>(g, stream, split);
 }
 
-PYBIND11_MODULE(hopper, m) { define_gemm(m, Access::vectors, launch); }
+PYBIND11_MODULE(hopper, m) { define_gemm(m, Access::elements, launch); }

@@ -7,8 +7,7 @@ using namespace flopwatch;
 using namespace flopwatch::cuda;
 
 static void launch(const Gemm<bf16, bf16>& g, cudaStream_t stream) {
-  constexpr hopper::Tiling kTiling{BLOCK_M,   BLOCK_N,      CLUSTER_M,
-                                   CLUSTER_N, /*stages=*/0, /*overlap=*/true};
+  constexpr hopper::Tiling kTiling{BLOCK_M, BLOCK_N, CLUSTER_M, CLUSTER_N, /*overlap=*/true};
   hopper::launch<kTiling>(g, stream, {.band_rows = BAND_ROWS});
 }
 

@@ -31,8 +31,8 @@ static __global__ void __launch_bounds__(kThreads, 1)
   const auto prefetch = [&](int step) {
     if (threadIdx.x != 0 || step >= steps) return;
     barrier_expect(landed(step), kStageBytes);
-    tma_load(tile_a(step), a, top, step * kBlockK, landed(step), l2_policy(false));
-    tma_load(tile_b(step), b, left, step * kBlockK, landed(step), l2_policy(false));
+    tma_load(tile_a(step), a, top, step * kBlockK, landed(step));
+    tma_load(tile_b(step), b, left, step * kBlockK, landed(step));
   };
   if (threadIdx.x == 0) {
     for (int stage = 0; stage < kStages; ++stage) barrier_init(landed(stage), 1);

@@ -1,10 +1,9 @@
 // Moving a warp's tensor-core fragments between registers and memory.
 #pragma once
 
-#include <cuda/launch.cuh>
-
 #include <cstddef>
 #include <cstdint>
+#include <cuda/launch.cuh>
 
 namespace flopwatch::cuda {
 
@@ -39,6 +38,33 @@ __device__ inline void store_matrices(uint32_t address, const uint32_t* r) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
                : "memory");
+}
+
+// Rounds a warp's 16x8 accumulator and stores it as two 8x8 matrices, if the whole warp `wants` to.
+template <bool kTransposed>
+__device__ void stage_fragment(uint32_t address, const float* sums, bool wants) {
+  const uint32_t top = pack_bf16(sums[0], sums[1]), bottom = pack_bf16(sums[2], sums[3]);
+  if (!wants) return;
+  if constexpr (kTransposed)
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(address),
+                 "r"(top), "r"(bottom)
+                 : "memory");
+  else
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(address),
+                 "r"(top), "r"(bottom)
+                 : "memory");
+}
+
+// 16 bytes of shared memory if `wanted`, and else zeros. With no branch, several loads overlap.
+__device__ inline float4 load_shared_if(uint32_t address, bool wanted) {
+  float4 v{};
+  asm volatile(
+      "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %5, 0;\n"
+      "@wanted ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];\n}"
+      : "+f"(v.x), "+f"(v.y), "+f"(v.z), "+f"(v.w)
+      : "r"(address), "r"(int(wanted))
+      : "memory");
+  return v;
 }
 
 // Writes the part of a warp's 16x8 accumulator at (row, col) that lies inside c. `n` must be even.

@@ -1,23 +1,22 @@
 // Hopper's tensor memory accelerator (TMA): one thread copies a whole box of a matrix.
 //
-// Every box here is 128 bytes wide and swizzled. Outside the matrix, loads read zeros and stores
+// A box here is 128 bytes wide and swizzled. Outside the matrix, loads read zeros and stores
 // are dropped, so ragged edges need no code.
 #pragma once
 
 #include <cuda.h>
 
-#include <cuda/launch.cuh>
-
 #include <cstdint>
+#include <cuda/launch.cuh>
 
 namespace flopwatch::cuda {
 
 inline constexpr int kBoxBytes = 128;
 inline constexpr int kBoxAlignment = 1024;  // the swizzle's period: eight rows
 
-// Describes boxes of `box_rows` rows in a dense row-major matrix.
+// Describes boxes of `box_rows` rows in a dense row-major matrix. A narrower box is not swizzled.
 template <class T>
-CUtensorMap tensor_map(const T* data, int rows, int cols, int box_rows) {
+CUtensorMap tensor_map(const T* data, int rows, int cols, int box_rows, int box_bytes = kBoxBytes) {
   // Found through the runtime, so that building needs no driver library.
   static const auto encode = [] {
     void* function = nullptr;
@@ -35,13 +34,14 @@ CUtensorMap tensor_map(const T* data, int rows, int cols, int box_rows) {
 
   static_assert(sizeof(T) <= 2);
   const cuuint64_t size[] = {cuuint64_t(cols), cuuint64_t(rows)}, pitch[] = {cols * sizeof(T)};
-  const cuuint32_t box[] = {kBoxBytes / sizeof(T), cuuint32_t(box_rows)}, step[] = {1, 1};
+  const cuuint32_t box[] = {cuuint32_t(box_bytes / sizeof(T)), cuuint32_t(box_rows)},
+                   step[] = {1, 1};
   CUtensorMap map;
   const CUresult status = encode(
       &map, sizeof(T) == 2 ? CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, 2,
       const_cast<T*>(data), size, pitch, box, step, CU_TENSOR_MAP_INTERLEAVE_NONE,
-      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      box_bytes == kBoxBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     throw std::runtime_error("cuTensorMapEncodeTiled failed with CUresult " +
                              std::to_string(status));
@@ -61,33 +61,26 @@ __device__ inline void tma_prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// An L2 policy. Streamed lines are evicted first, which leaves room for those that are used again.
-__device__ inline uint64_t l2_policy(bool streamed) {
-  uint64_t policy;
-  if (streamed)
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  else
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
-  return policy;
-}
-
 // Loads the box at (row, col) to `target`, and counts its bytes on `barrier`.
+//
+// It gives no cache hint. One made by createpolicy's evict_normal is not the default: it slows a
+// kernel that L2 or DRAM limits by a tenth or more.
 __device__ inline void tma_load(uint32_t target, const CUtensorMap& map, int row, int col,
-                                uint32_t barrier, uint64_t policy) {
+                                uint32_t barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
-      "l"(&map), "r"(col), "r"(row), "r"(barrier), "l"(policy)
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3}], [%4];" ::"r"(target),
+      "l"(&map), "r"(col), "r"(row), "r"(barrier)
       : "memory");
 }
 
 // The same, with one read of L2, in each block of the cluster whose bit is set in `ranks`.
 __device__ inline void tma_multicast(uint32_t target, const CUtensorMap& map, int row, int col,
-                                     uint32_t barrier, uint64_t policy, uint16_t ranks) {
+                                     uint32_t barrier, uint16_t ranks) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3}], [%4], %5, %6;" ::"r"(target),
-      "l"(&map), "r"(col), "r"(row), "r"(barrier), "h"(ranks), "l"(policy)
+      ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(target),
+      "l"(&map), "r"(col), "r"(row), "r"(barrier), "h"(ranks)
       : "memory");
 }
 
@@ -96,13 +89,11 @@ __device__ inline void tma_store_fence() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-__device__ inline void tma_store(const CUtensorMap& map, int row, int col, uint32_t source,
-                                 uint64_t policy) {
+__device__ inline void tma_store(const CUtensorMap& map, int row, int col, uint32_t source) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2}], [%3], "
-      "%4;\n"
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];\n"
       "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(col), "r"(row), "r"(source), "l"(policy)
+      "r"(col), "r"(row), "r"(source)
       : "memory");
 }
 

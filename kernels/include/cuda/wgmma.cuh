@@ -2,9 +2,8 @@
 // asynchronously, into registers.
 #pragma once
 
-#include <cuda/tma.cuh>
-
 #include <cstdint>
+#include <cuda/tma.cuh>
 #include <type_traits>
 
 namespace flopwatch::cuda {
@@ -37,32 +36,56 @@ __device__ void wgmma_settle(float (&sums)[kCount]) {
 }
 
 // PTX wants each accumulator register spelled out: N / 2 of them for N columns.
-#define FW_NAMES_64                                                        \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define FW_NAMES_128                                                                 \
-  FW_NAMES_64                                                                        \
-  ", "                                                                               \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define FW_NAMES_192                                                                 \
-  FW_NAMES_128                                                                       \
-  ", "                                                                               \
-  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
-  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
-#define FW_NAMES_256                                                                           \
-  FW_NAMES_192                                                                                 \
-  ", "                                                                                         \
-  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, "     \
-  "%111, "                                                                                     \
-  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, " \
-  "%127"
+#define FW_NAMES_8 "%0, %1, %2, %3"
+#define FW_NAMES_16 FW_NAMES_8 ", %4, %5, %6, %7"
+#define FW_NAMES_24 FW_NAMES_16 ", %8, %9, %10, %11"
+#define FW_NAMES_32 FW_NAMES_24 ", %12, %13, %14, %15"
+#define FW_NAMES_40 FW_NAMES_32 ", %16, %17, %18, %19"
+#define FW_NAMES_48 FW_NAMES_40 ", %20, %21, %22, %23"
+#define FW_NAMES_56 FW_NAMES_48 ", %24, %25, %26, %27"
+#define FW_NAMES_64 FW_NAMES_56 ", %28, %29, %30, %31"
+#define FW_NAMES_72 FW_NAMES_64 ", %32, %33, %34, %35"
+#define FW_NAMES_80 FW_NAMES_72 ", %36, %37, %38, %39"
+#define FW_NAMES_88 FW_NAMES_80 ", %40, %41, %42, %43"
+#define FW_NAMES_96 FW_NAMES_88 ", %44, %45, %46, %47"
+#define FW_NAMES_104 FW_NAMES_96 ", %48, %49, %50, %51"
+#define FW_NAMES_112 FW_NAMES_104 ", %52, %53, %54, %55"
+#define FW_NAMES_120 FW_NAMES_112 ", %56, %57, %58, %59"
+#define FW_NAMES_128 FW_NAMES_120 ", %60, %61, %62, %63"
+#define FW_NAMES_144 FW_NAMES_128 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define FW_NAMES_160 FW_NAMES_144 ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define FW_NAMES_176 FW_NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define FW_NAMES_192 FW_NAMES_176 ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define FW_NAMES_208 FW_NAMES_192 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define FW_NAMES_224 FW_NAMES_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define FW_NAMES_240 FW_NAMES_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
+#define FW_NAMES_256 FW_NAMES_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
 #define FW_SUMS_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define FW_SUMS_16(i) FW_SUMS_4(i), FW_SUMS_4(i + 4), FW_SUMS_4(i + 8), FW_SUMS_4(i + 12)
-#define FW_OPERANDS_64 FW_SUMS_16(0), FW_SUMS_16(16)
-#define FW_OPERANDS_128 FW_OPERANDS_64, FW_SUMS_16(32), FW_SUMS_16(48)
-#define FW_OPERANDS_192 FW_OPERANDS_128, FW_SUMS_16(64), FW_SUMS_16(80)
-#define FW_OPERANDS_256 FW_OPERANDS_192, FW_SUMS_16(96), FW_SUMS_16(112)
+#define FW_SUMS_8(i) FW_SUMS_4(i), FW_SUMS_4(i + 4)
+#define FW_OPERANDS_8 FW_SUMS_4(0)
+#define FW_OPERANDS_16 FW_OPERANDS_8, FW_SUMS_4(4)
+#define FW_OPERANDS_24 FW_OPERANDS_16, FW_SUMS_4(8)
+#define FW_OPERANDS_32 FW_OPERANDS_24, FW_SUMS_4(12)
+#define FW_OPERANDS_40 FW_OPERANDS_32, FW_SUMS_4(16)
+#define FW_OPERANDS_48 FW_OPERANDS_40, FW_SUMS_4(20)
+#define FW_OPERANDS_56 FW_OPERANDS_48, FW_SUMS_4(24)
+#define FW_OPERANDS_64 FW_OPERANDS_56, FW_SUMS_4(28)
+#define FW_OPERANDS_72 FW_OPERANDS_64, FW_SUMS_4(32)
+#define FW_OPERANDS_80 FW_OPERANDS_72, FW_SUMS_4(36)
+#define FW_OPERANDS_88 FW_OPERANDS_80, FW_SUMS_4(40)
+#define FW_OPERANDS_96 FW_OPERANDS_88, FW_SUMS_4(44)
+#define FW_OPERANDS_104 FW_OPERANDS_96, FW_SUMS_4(48)
+#define FW_OPERANDS_112 FW_OPERANDS_104, FW_SUMS_4(52)
+#define FW_OPERANDS_120 FW_OPERANDS_112, FW_SUMS_4(56)
+#define FW_OPERANDS_128 FW_OPERANDS_120, FW_SUMS_4(60)
+#define FW_OPERANDS_144 FW_OPERANDS_128, FW_SUMS_8(64)
+#define FW_OPERANDS_160 FW_OPERANDS_144, FW_SUMS_8(72)
+#define FW_OPERANDS_176 FW_OPERANDS_160, FW_SUMS_8(80)
+#define FW_OPERANDS_192 FW_OPERANDS_176, FW_SUMS_8(88)
+#define FW_OPERANDS_208 FW_OPERANDS_192, FW_SUMS_8(96)
+#define FW_OPERANDS_224 FW_OPERANDS_208, FW_SUMS_8(104)
+#define FW_OPERANDS_240 FW_OPERANDS_224, FW_SUMS_8(112)
+#define FW_OPERANDS_256 FW_OPERANDS_240, FW_SUMS_8(120)
 #define FW_WGMMA(N, TYPES, TILES, ADD, TAIL)                                  \
   asm volatile("{\n.reg .pred add;\nsetp.ne.b32 add, " ADD                    \
                ", 0;\n"                                                       \
@@ -80,9 +103,29 @@ __device__ void wgmma_settle(float (&sums)[kCount]) {
   }
 
 // d = a @ b.T over 32 bytes of K, plus the old d if `add`.
+FW_DEFINE_WGMMA(8, "%4, %5", "%6")
+FW_DEFINE_WGMMA(16, "%8, %9", "%10")
+FW_DEFINE_WGMMA(24, "%12, %13", "%14")
+FW_DEFINE_WGMMA(32, "%16, %17", "%18")
+FW_DEFINE_WGMMA(40, "%20, %21", "%22")
+FW_DEFINE_WGMMA(48, "%24, %25", "%26")
+FW_DEFINE_WGMMA(56, "%28, %29", "%30")
 FW_DEFINE_WGMMA(64, "%32, %33", "%34")
+FW_DEFINE_WGMMA(72, "%36, %37", "%38")
+FW_DEFINE_WGMMA(80, "%40, %41", "%42")
+FW_DEFINE_WGMMA(88, "%44, %45", "%46")
+FW_DEFINE_WGMMA(96, "%48, %49", "%50")
+FW_DEFINE_WGMMA(104, "%52, %53", "%54")
+FW_DEFINE_WGMMA(112, "%56, %57", "%58")
+FW_DEFINE_WGMMA(120, "%60, %61", "%62")
 FW_DEFINE_WGMMA(128, "%64, %65", "%66")
+FW_DEFINE_WGMMA(144, "%72, %73", "%74")
+FW_DEFINE_WGMMA(160, "%80, %81", "%82")
+FW_DEFINE_WGMMA(176, "%88, %89", "%90")
 FW_DEFINE_WGMMA(192, "%96, %97", "%98")
+FW_DEFINE_WGMMA(208, "%104, %105", "%106")
+FW_DEFINE_WGMMA(224, "%112, %113", "%114")
+FW_DEFINE_WGMMA(240, "%120, %121", "%122")
 FW_DEFINE_WGMMA(256, "%128, %129", "%130")
 
 // Describes a tile as TMA lays it out: eight-row groups 1024 bytes apart, swizzled by 128 bytes.

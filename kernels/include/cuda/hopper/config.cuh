@@ -1,9 +1,11 @@
 // What follows from a Tiling: warps, registers, shared memory, and each block's share of the tiles.
 #pragma once
 
-#include <cuda/barrier.cuh>
 #include <cuda/hopper/order.h>
 #include <cuda/hopper/plan.h>
+#include <cuda/hopper/stream_k.h>
+
+#include <cuda/barrier.cuh>
 #include <cuda/wgmma.cuh>
 
 namespace flopwatch::cuda::hopper {
@@ -15,10 +17,10 @@ struct Config {
   static constexpr int kBlockK = kBoxBytes / sizeof(In);
   static constexpr int kClusterM = kTiling.cluster_m, kClusterN = kTiling.cluster_n;
   static constexpr int kCluster = kClusterM * kClusterN;
-  static constexpr bool kOverlap = kTiling.overlap;
+  static constexpr bool kOverlap = kTiling.overlap, kStreamK = kTiling.stream_k;
 
   // Each consumer warpgroup multiplies kSlabs slabs of 64 rows. The producer comes after them.
-  static constexpr int kConsumers = kBlockM == kWgmmaRows ? 1 : 2;
+  static constexpr int kConsumers = kTiling.consumers();
   static constexpr int kSlabs = kBlockM / kWgmmaRows / kConsumers;
   // Two consumers need more than an even share of the registers. Only a whole warpgroup can give
   // its own up, so the producer is then one; otherwise a warp is enough.
@@ -34,22 +36,20 @@ struct Config {
   static constexpr int kDataRegisters =
       kSlabs * kSums + (kPromote ? kSums : 0) + (kOverlap ? kSlabs * kSums / 2 : 0);
 
-  // c leaves in patches of 16 rows by one box's width, through two buffers for each warp.
+  // c leaves in patches of 16 rows by one box's width, or what is left of the tile's.
   static constexpr int kPatchRows = 16, kPatchCols = kBoxBytes / sizeof(bf16);
+  static constexpr int kNarrowCols = kBlockN % kPatchCols;
   static constexpr int kPatchBytes = kPatchRows * kBoxBytes;
-  static constexpr int kStagingBytes = kConsumers * 4 * 2 * kPatchBytes;
+  static constexpr int kStagingBytes = kTiling.staging_bytes();
 
-  static constexpr int kSharedLimit = 227 * 1024;
   static constexpr int kABytes = kBlockM * kBoxBytes, kBBytes = kBlockN * kBoxBytes;
   static constexpr int kStageBytes = kABytes + kBBytes;
-  static constexpr int kBytesPerStage = kStageBytes + 2 * kBarrierBytes;
-  static constexpr int kStages =
-      kTiling.stages ? kTiling.stages : (kSharedLimit - kStagingBytes) / kBytesPerStage;
-  static constexpr int kSharedBytes = kStages * kBytesPerStage + kStagingBytes;
+  static constexpr int kStages = kTiling.stages();
+  static constexpr int kSharedBytes = kStages * (kStageBytes + 2 * kBarrierBytes) + kStagingBytes;
 
   static_assert(kBlockM == 64 || kBlockM == 128 || kBlockM == 256,
                 "BLOCK_M must be 64, 128 or 256");
-  static_assert(kBlockN % 64 == 0 && kBlockN <= 256, "BLOCK_N must be 64, 128, 192 or 256");
+  static_assert(kBlockN % 16 == 0 && kBlockN <= 256, "BLOCK_N must be a multiple of 16, up to 256");
   static_assert(kCluster == 1 || kCluster == 2 || kCluster == 4, "a cluster is 1, 2 or 4 blocks");
   static_assert(kDataRegisters + 32 <= kConsumerRegisters, "the tile does not fit in registers");
   static_assert(kStages >= 2, "the pipeline needs two stages");
@@ -74,11 +74,13 @@ struct Shared {
 
 // The kernel's argument.
 struct Problem {
-  CUtensorMap a, b, c;
+  CUtensorMap a, b, c, narrow_c;
   TileOrder order;  // of whole clusters' tiles
   int m, n;
-  int steps;  // of kBlockK along K
-  bool zigzag, stream_a, stream_b, stream_c;
+  StreamK work;      // in steps of kBlockK along K
+  float4* partials;  // see exchange_partials
+  uint64_t *flags, token;
+  bool zigzag;
   const char *rows_a, *rows_b;
   int64_t row_bytes;
   int prefetch_bytes;
@@ -95,19 +97,24 @@ class Worker {
  public:
   const int rank_m = blockIdx.x % C::kClusterM, rank_n = blockIdx.x % C::kCluster / C::kClusterM;
 
-  __device__ explicit Worker(const Problem& problem) : problem_(problem) { locate(); }
-  __device__ bool busy() const { return index_ < problem_.order.count(); }
+  __device__ explicit Worker(const Problem& problem)
+      : problem_(problem), piece_(problem.work.first(index())) {
+    locate();
+  }
+  __device__ static int index() { return blockIdx.x / C::kCluster; }
+  __device__ bool busy() const { return piece_.steps > 0; }
+  __device__ Piece piece() const { return piece_; }
   __device__ Tile tile() const { return tile_; }
 
   // Its divisions take some hundreds of cycles: call it while something else is under way.
   __device__ void advance() {
-    index_ += gridDim.x / C::kCluster;
+    piece_ = problem_.work.template next<C::kStreamK>(index(), piece_);
     if (busy()) locate();
   }
 
  private:
   __device__ void locate() {
-    const Position place = problem_.order[index_];
+    const Position place = problem_.order[piece_.tile];
     tile_.own = {(place.row * C::kClusterM + rank_m) * C::kBlockM,
                  (place.col * C::kClusterN + rank_n) * C::kBlockN};
     tile_.corner = {start_inside(tile_.own.row, C::kBlockM, problem_.m, C::kPatchRows),
@@ -115,7 +122,7 @@ class Worker {
   }
 
   const Problem& problem_;
-  int index_ = blockIdx.x / C::kCluster;
+  Piece piece_;
   Tile tile_;
 };
 

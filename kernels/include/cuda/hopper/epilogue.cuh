@@ -11,11 +11,11 @@ namespace flopwatch::cuda::hopper {
 template <class C>
 class Epilogue {
  public:
-  static constexpr int kPatchesPerSlab = C::kBlockN / C::kPatchCols;
+  static constexpr int kPatchesPerSlab = ceil_div(C::kBlockN, C::kPatchCols);
   static constexpr int kPatches = C::kSlabs * kPatchesPerSlab;
 
   __device__ Epilogue(const Problem& problem, uint32_t staging)
-      : problem_(problem), policy_(l2_policy(problem.stream_c)), staging_(staging) {}
+      : problem_(problem), staging_(staging) {}
 
   // Takes the sums, which begin at `tile.corner` in c. The last tile must have left.
   __device__ void hold(const float (&sums)[C::kSlabs][C::kSums], Tile tile) {
@@ -27,6 +27,9 @@ class Epilogue {
     tile_ = tile;
     sent_ = 0;
   }
+
+  // Forgets the tile, which is another block's to store.
+  __device__ void discard() { sent_ = kPatches; }
 
   // Sends the next patch, if one is held.
   __device__ void send_one() {
@@ -56,22 +59,28 @@ class Epilogue {
     const int lane = threadIdx.x % 32;
     const uint32_t buffer = staging_ + buffer_ * C::kPatchBytes;
     buffer_ ^= 1;
+    const bool narrow = patch % kPatchesPerSlab == C::kBlockN / C::kPatchCols;
+    const uint32_t* pairs =
+        &pairs_[patch / kPatchesPerSlab * C::kSums / 2 + patch % kPatchesPerSlab * kPairsPerPatch];
     if (lane == 0) tma_store_wait<1>();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < kPairsPerPatch / 4; ++i)
-      store_matrices(buffer + swizzled<kBoxBytes>(lane % 16, 2 * i + lane / 16),
-                     &pairs_[patch * kPairsPerPatch + 4 * i]);
+    for (int i = 0; i < (narrow ? C::kNarrowCols : C::kPatchCols) / 16; ++i) {
+      const int piece = 2 * i + lane / 16;
+      store_matrices(buffer + (narrow ? lane % 16 * C::kNarrowCols * sizeof(bf16) + 16 * piece
+                                      : swizzled<kBoxBytes>(lane % 16, piece)),
+                     pairs + 4 * i);
+    }
     tma_store_fence();
     __syncwarp();
-    if (lane == 0) tma_store(problem_.c, own ? row : problem_.m, col, buffer, policy_);
+    if (lane == 0)
+      tma_store(narrow ? problem_.narrow_c : problem_.c, own ? row : problem_.m, col, buffer);
     __syncwarp();
   }
 
   const Problem& problem_;
-  const uint64_t policy_;
   const uint32_t staging_;
-  uint32_t pairs_[kPatches * kPairsPerPatch];
+  uint32_t pairs_[C::kSlabs * C::kSums / 2];
   Tile tile_{};
   int sent_ = kPatches, buffer_ = 0;
 };

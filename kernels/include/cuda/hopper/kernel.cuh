@@ -4,18 +4,19 @@
 
 #include <cuda/hopper/config.cuh>
 #include <cuda/hopper/epilogue.cuh>
+#include <cuda/hopper/partials.cuh>
 
 namespace flopwatch::cuda::hopper {
 
 // Loads one of `kSharers` slices of a tile of `kRows` rows, for all the blocks in `ranks`.
 template <int kRows, int kSharers>
 __device__ void load_slice(uint32_t tile, const CUtensorMap& map, int row, int col, int slice,
-                           uint32_t barrier, uint64_t policy, uint16_t ranks) {
+                           uint32_t barrier, uint16_t ranks) {
   const int offset = slice * (kRows / kSharers);
   if constexpr (kSharers == 1)
-    tma_load(tile, map, row, col, barrier, policy);
+    tma_load(tile, map, row, col, barrier);
   else
-    tma_multicast(tile + offset * kBoxBytes, map, row + offset, col, barrier, policy, ranks);
+    tma_multicast(tile + offset * kBoxBytes, map, row + offset, col, barrier, ranks);
 }
 
 template <class C>
@@ -23,22 +24,22 @@ __device__ void produce(const Problem& problem, Shared<C> shared, Worker<C> work
   uint16_t same_rows = 0, same_cols = 0;
   for (int n = 0; n < C::kClusterN; ++n) same_rows |= 1 << (n * C::kClusterM + worker.rank_m);
   for (int m = 0; m < C::kClusterM; ++m) same_cols |= 1 << (worker.rank_n * C::kClusterM + m);
-  const uint64_t policy_a = l2_policy(problem.stream_a), policy_b = l2_policy(problem.stream_b);
 
-  Ring<C::kStages> ring;
+  Ring ring{C::kStages};
   bool backwards = false;
   do {
     const Position corner = worker.tile().corner;
+    const Piece piece = worker.piece();
 #pragma unroll 1
-    for (int step = 0; step < problem.steps; ++step, ring.advance()) {
-      const int k = (backwards ? problem.steps - 1 - step : step) * C::kBlockK;
+    for (int step = 0; step < piece.steps; ++step, ring.advance()) {
+      const int k = (piece.start + (backwards ? piece.steps - 1 - step : step)) * C::kBlockK;
       const uint32_t full = shared.full(ring.stage);
       barrier_wait(shared.empty(ring.stage), ring.parity ^ 1);
       barrier_expect(full, C::kStageBytes);
       load_slice<C::kBlockM, C::kClusterN>(shared.a(ring.stage), problem.a, corner.row, k,
-                                           worker.rank_n, full, policy_a, same_rows);
+                                           worker.rank_n, full, same_rows);
       load_slice<C::kBlockN, C::kClusterM>(shared.b(ring.stage), problem.b, corner.col, k,
-                                           worker.rank_m, full, policy_b, same_cols);
+                                           worker.rank_m, full, same_cols);
     }
     backwards ^= problem.zigzag;
     worker.advance();
@@ -67,7 +68,7 @@ __device__ void consume(const Problem& problem, Shared<C> shared, Worker<C> work
   using In = typename C::In;
   const int first_row = warp / 4 * C::kSlabs * kWgmmaRows;
   Epilogue<C> epilogue(problem, shared.staging(warp));
-  Ring<C::kStages> ring;
+  Ring ring{C::kStages};
   const auto slab_of_a = [&](int slab) {
     return shared.a(ring.stage) + (first_row + slab * kWgmmaRows) * kBoxBytes;
   };
@@ -78,9 +79,10 @@ __device__ void consume(const Problem& problem, Shared<C> shared, Worker<C> work
 #pragma unroll
       for (int i = 0; i < C::kSlabs * C::kSums; ++i) sums[i / C::kSums][i % C::kSums] = 0;
     }
+    const Piece piece = worker.piece();
     int previous = 0;
 #pragma unroll 1
-    for (int step = 0; step < problem.steps; ++step, ring.advance()) {
+    for (int step = 0; step < piece.steps; ++step, ring.advance()) {
       barrier_wait(shared.full(ring.stage), ring.parity);
       if constexpr (C::kPromote) {
         // While this warpgroup adds, the other one has the tensor cores.
@@ -119,8 +121,15 @@ __device__ void consume(const Problem& problem, Shared<C> shared, Worker<C> work
 #pragma unroll
       for (auto& slab : sums) wgmma_settle(slab);
     }
-    epilogue.hold(sums, tile);
-    if constexpr (!C::kOverlap) epilogue.send_rest();
+    if constexpr (C::kStreamK) exchange_partials<C>(problem, piece, sums, warp);
+    const bool helping = C::kStreamK && piece.start > 0;
+    if constexpr (C::kOverlap) {
+      epilogue.hold(sums, tile);
+      if (helping) epilogue.discard();
+    } else if (!helping) {
+      epilogue.hold(sums, tile);
+      epilogue.send_rest();
+    }
   } while (worker.busy());
   if constexpr (C::kOverlap) epilogue.send_rest();
   tma_store_wait<0>();
@@ -172,7 +181,8 @@ __global__ void __launch_bounds__(C::kThreads, 1)
 
   // All of the above may overlap the stream's previous kernel; what reads or writes a, b or c may
   // not.
-  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+  wait_for_previous_kernel();
+  allow_next_kernel();
 
   if (warp >= kProducer / 32) {
     if constexpr (C::kRebalance)

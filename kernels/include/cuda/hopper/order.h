@@ -33,8 +33,8 @@ struct TileOrder {
 // `extent`. TMA fills what lies past an edge with zeros, but far more slowly than it loads, so a
 // tile that hangs over is moved back by whole `unit`s. What it then covers twice is not stored.
 FW_HOST_DEVICE constexpr int start_inside(int start, int size, int extent, int unit) {
-  const int last = (extent + unit - 1) / unit * unit - size;
-  return start <= last ? start : last > 0 ? last : 0;
+  const int over = start + size - extent, back = over < start ? over : start;
+  return back > 0 ? start - back / unit * unit : start;
 }
 
 // The fewest workers that finish `tiles` in as few rounds as `available` would. The rest would only

@@ -1,9 +1,10 @@
-// The choices that make one launch of the warp-specialised GEMM, and how a shape decides them.
+// The choices that make one launch of the persistent GEMM, and how a shape decides them.
 // Plain C++, so that it is tested without a GPU.
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <cuda/cost.h>
+#include <cuda/hopper/stream_k.h>
+
 #include <span>
 
 namespace flopwatch::cuda::hopper {
@@ -12,8 +13,16 @@ namespace flopwatch::cuda::hopper {
 struct Tiling {
   int block_m = 128, block_n = 256;  // one block's tile of c
   int cluster_m = 1, cluster_n = 1;  // neighbouring blocks that share their loads
-  int stages = 0;                    // 0 for as many as fit
   bool overlap = false;              // store each tile during the products of the next
+  bool stream_k = false;             // idle blocks may share the last round's tiles; see StreamK
+
+  // Each consumer warp stages c in two buffers of 16 rows. The stages and their barriers have the
+  // rest.
+  constexpr int consumers() const { return block_m == 64 ? 1 : 2; }
+  constexpr int staging_bytes() const { return consumers() * 4 * 2 * 16 * kStepBytes; }
+  constexpr int stages() const {
+    return (kSharedLimit - staging_bytes()) / ((block_m + block_n) * kStepBytes + 16);
+  }
 };
 
 // Chosen at each launch.
@@ -21,47 +30,95 @@ struct Schedule {
   bool persistent = true;  // each block loops over tiles; otherwise it has one
   int band_rows = 2048;    // rows of c in a band of TileOrder
   bool zigzag = true;      // every other tile runs K backwards, from what L2 read last
-  bool stream_a = false, stream_b = false, stream_c = false;  // see l2_policy
   int prefetch_bytes = 0;  // of each row of a and b, asked of L2 at the start; a multiple of 16
-};
-
-struct Extent {
-  int64_t m, n, row_bytes;  // of c, and of a row of a or b
+  StreamK stream_k{};      // used if it has a tail
 };
 
 struct Candidate {
   Tiling tiling;
-  double speed;                 // on a shape that it fills, relative to the other candidates
-  int64_t least_row_bytes = 0;  // a shorter K rules it out
+  double speed = 1;  // measured over estimated, where cost.h misses something of this tiling
 };
 
-// How many tiles the busiest block computes.
-constexpr int64_t rounds(const Tiling& t, const Extent& extent, int multiprocessors) {
-  const auto cover = [](int64_t size, int64_t step) { return (size + step - 1) / step; };
-  const int64_t tiles =
-      cover(extent.m, t.block_m * t.cluster_m) * cover(extent.n, t.block_n * t.cluster_n);
-  return cover(tiles, std::max(1, multiprocessors / (t.cluster_m * t.cluster_n)));
-}
+struct Plan {
+  int candidate = 0;
+  Schedule schedule;
+  double cycles = kNever;
+};
 
-// The index of the candidate whose busiest block finishes first. Large tiles load the least for
-// each product, but small ones leave fewer multiprocessors idle in the last round.
-constexpr int best_candidate(std::span<const Candidate> candidates, const Extent& extent,
-                             int multiprocessors) {
-  const auto time = [&](const Candidate& c) {
-    if (extent.row_bytes < c.least_row_bytes) return 1e300;
-    return rounds(c.tiling, extent, multiprocessors) * c.tiling.block_m * c.tiling.block_n /
-           c.speed;
-  };
-  return std::ranges::min_element(candidates, {}, time) - candidates.begin();
-}
-
-constexpr Schedule schedule_for(const Tiling& tiling, const Extent& extent, int multiprocessors) {
+constexpr Schedule schedule_for(const Extent& extent, bool one_round) {
   // The first two steps of K. A larger prefetch keeps DRAM from the first loads.
-  if (rounds(tiling, extent, multiprocessors) == 1) return {.prefetch_bytes = 256};
-  // A round spans a narrow c from side to side. It then reads its rows of a once, and all of b
-  // again.
-  if (extent.n <= 2048) return {.band_rows = 1, .stream_a = true, .stream_c = true};
-  return {.stream_b = true, .stream_c = true};
+  if (one_round) return {.prefetch_bytes = 256};
+  // A round spans a narrow c from side to side, and then reads its rows of a once.
+  if (extent.n <= 2048) return {.band_rows = 1};
+  return {};
+}
+
+// Calls `visit` with each schedule worth a look and its time: whole tiles only, and then each way
+// to share the last round.
+template <class Visit>
+void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine, Visit visit) {
+  constexpr double kSetUp = 4260, kNextTile = 226;
+  constexpr double kHandOver = 1610, kWrite = 0.21, kRead = 0.073;  // the last two for each sum
+  const int size = t.cluster_m * t.cluster_n, workers = machine.clusters[size],
+            steps = extent.steps();
+  const int64_t rows = cover(extent.m, t.block_m * t.cluster_m),
+                columns = cover(extent.n, t.block_n * t.cluster_n);
+  if (workers == 0) return;
+  const Step step{t.block_m / 64,
+                  t.block_n,
+                  t.block_m + t.block_n,
+                  {t.block_m / t.cluster_n, columns},
+                  {t.block_n / t.cluster_m, rows},
+                  t.stages()};
+  const double step_cycles = step.cycles(extent), elements = t.block_m * t.block_n;
+  const int64_t tiles = rows * columns, rounds = cover(tiles, workers);
+  Schedule schedule = schedule_for(extent, rounds == 1);
+  const auto offer = [&](double last_steps, double hand_over) {
+    const double path = rounds * kNextTile + ((rounds - 1) * steps + last_steps) * step_cycles;
+    visit(schedule, kSetUp + kStoreCycles * elements + hand_over +
+                        streaming_cycles(path, step, double(tiles) * size * steps,
+                                         extent.least_bytes(), extent, machine));
+  };
+  offer(steps, 0);
+
+  const int owners = tiles % workers, idle = workers - owners;
+  if (!t.stream_k || owners == 0) return;
+  const double write_steps = kWrite * elements / step_cycles;
+  // Each helper has at most `pieces`, and each tile at most `helpers`.
+  const auto offer_shared = [&](int tail, int share, int pieces, int helpers) {
+    if (tail < 1 || tail >= steps || helpers > kMostHelpers) return;
+    schedule.stream_k = {int(tiles), steps, workers, int(tiles) - owners, tail, share};
+    offer(std::max<double>(steps - tail, share + pieces * write_steps),
+          kHandOver + helpers * kRead * elements);
+  };
+  // Several helpers for each tile, or several tiles for each helper, keep all of them in step.
+  for (int helpers = 1; helpers <= idle / owners; ++helpers) {
+    const int even = (steps - write_steps) / (helpers + 1);
+    for (const int share : {even, even + 1}) offer_shared(helpers * share, share, 1, helpers);
+  }
+  if (const int pieces = cover(owners, idle); pieces > 1) {
+    const int tail = (steps - pieces * write_steps) / (pieces + 1);
+    offer_shared(tail, pieces * tail, pieces, 1);
+  }
+  // Runs that end in the middle of a tail leave no worker idle. Out of step, helpers share no loads
+  // in L2, so there must be few of them for each tile.
+  if (const int pieces = cover(owners, idle) + 1; idle < 2 * owners) {
+    const int tail = (steps - pieces * write_steps) * idle / workers;
+    offer_shared(tail, cover(int64_t(owners) * tail, idle), pieces, cover(idle, owners) + 1);
+  }
+}
+
+// The candidate and schedule that should finish first.
+inline Plan best_plan(std::span<const Candidate> candidates, const Extent& extent,
+                      const Machine& machine) {
+  Plan best;
+  for (int i = 0; const Candidate& candidate : candidates) {
+    each_schedule(candidate.tiling, extent, machine, [&](const Schedule& schedule, double cycles) {
+      if (cycles / candidate.speed < best.cycles) best = {i, schedule, cycles / candidate.speed};
+    });
+    ++i;
+  }
+  return best;
 }
 
 }  // namespace flopwatch::cuda::hopper
