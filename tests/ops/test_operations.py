@@ -23,7 +23,7 @@ def test_spellings_of_a_shape(text):
     "text", ["", "4x5", "4x5x0", "4x5x-6", "4x5x6.5", "big", "m=4,n=5", "4x5x6,m=7", "9" * 30, "4x5x6,z=1"]
 )
 def test_what_is_no_shape_is_refused_with_the_forms_that_are(text):
-    with pytest.raises(InputError, match=r"write MxNxK .* \(squares, llm, small\)"):
+    with pytest.raises(InputError, match=r"write MxNxK .* \(squares, llm, small, models\)"):
         require_known([text], [GEMM])
 
 
@@ -119,3 +119,13 @@ def test_attention_without_its_mask_is_wrong(cli, tmp_path):
     shapes = ["--shape", "1x4x2x64x32", "--shape", "1x4x2x64x32,causal=true"]
     results = cli.json("run", "--budget", 0.01, *shapes, status=1)["results"]
     assert [result["status"] for result in results] == ["ok", "wrong"]
+
+
+def test_the_models_suite_runs_only_when_named_and_has_the_models_layers():
+    models = select_shapes(GEMM, ["models"])
+    layers = {(shape["n"], shape["k"]) for shape in models}
+    assert (len(models), len(layers)) == (60, 15)
+    # One of each model's, in the suite's order: QKV, the down projection, QKV, and the latent projection.
+    assert {(6144, 4096), (8192, 3584), (5120, 2880), (2112, 7168)} <= layers
+    for backend in ("cpu", "cuda", "rocm"):
+        assert min(shape["m"] for shape in default_shapes(GEMM, backend)) >= 256

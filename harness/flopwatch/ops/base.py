@@ -83,8 +83,10 @@ class Operation(ABC):
     source: Path | None = None
     dimensions: Sequence[str] = ()
     options: Mapping[str, bool | int | str] = {}
-    # Shapes by suite name. `small` is the default on a CPU, and all the others on a GPU.
+    # Shapes by suite name. `small` is the default on a CPU, and all the others on a GPU,
+    # but for those in `optional_suites`, which run only when named.
     suites: Mapping[str, Sequence[str]] = {}
+    optional_suites: Sequence[str] = ()
     unit = "TFLOP/s"
 
     @abstractmethod

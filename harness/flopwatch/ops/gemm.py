@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from flopwatch.ops import model_shapes
 from flopwatch.ops.base import Library, Operation, Problem, Solutions, TensorSpec
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ class Gemm(Operation):
         "squares": [f"{n}x{n}x{n}" for n in (1024, 2048, 4096, 8192, 16384)],
         "llm": ["16384x1280x8192", "16384x8192x1024", "16384x8192x3584"],
         "small": [f"{n}x{n}x{n}" for n in (256, 512, 1024)],
+        "models": model_shapes.SHAPES,
     }
+    optional_suites = ("models",)
 
     def inputs(self, problem: Problem) -> list[TensorSpec]:
         m, n, k = sizes(problem)

@@ -65,8 +65,9 @@ def select_shapes(operation: Operation, texts: Iterable[str]) -> list[Shape]:
 
 
 def default_shapes(operation: Operation, backend: str) -> list[Shape]:
-    names = [name for name in operation.suites if (name == "small") == (backend == "cpu")]
-    return select_shapes(operation, names or operation.suites)
+    usual = [name for name in operation.suites if name not in operation.optional_suites]
+    names = [name for name in usual if (name == "small") == (backend == "cpu")]
+    return select_shapes(operation, names or usual)
 
 
 def require_known(texts: Sequence[str], operations: Sequence[Operation]) -> None:
