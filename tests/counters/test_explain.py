@@ -1,9 +1,9 @@
 import pytest
 from fastapi.testclient import TestClient
 
+from flopwatch.analysis.counters import remedies
 from flopwatch.analysis.counters.catalogue import METRICS
 from flopwatch.analysis.counters.explain import explain
-from flopwatch.analysis.counters.remedies import REMEDIES, VECTOR_MATH
 from flopwatch.core.paths import bundled
 from flopwatch.core.records import Build, KernelResources, Profile, new_id
 from flopwatch.store import open_store
@@ -54,7 +54,8 @@ def explained(store, metrics, *, kernels=(), valid=True, **fields):
         (STALLED | {"wait_pct": 85, "scratch_bytes": 400}, "spills", "direct"),
         (STALLED | {"memory_pct": 85, "read_bytes": 2e9}, "l2_reuse", "chiplet"),
         (STALLED | {"memory_pct": 85, "read_bytes": 0.6e8}, "global_loads", None),
-        (STALLED | {"workgroups": 64}, "too_few_tiles", "chiplet"),
+        (STALLED | {"workgroups": 64}, "too_few_tiles", "split-k"),
+        ({"mfma_util_pct": 55, "workgroups": 400}, "too_few_tiles", "adaptive"),
     ],
 )
 def test_each_cause_comes_first_with_evidence_and_its_rung(database, change, cause, rung):
@@ -66,6 +67,16 @@ def test_each_cause_comes_first_with_evidence_and_its_rung(database, change, cau
 def test_low_occupancy_and_amds_25_pct_coalescing_are_no_faults(database):
     causes = [limit.cause for limit in explained(database, HEALTHY).limits]
     assert not {"uncoalesced_loads", "too_few_tiles", "bank_conflicts", "spills"} & set(causes)
+
+
+def test_math_on_padding_is_set_apart_from_the_problems_own(database):
+    padded, useful = (
+        limit
+        for limit in explained(database, HEALTHY | {"mfma_flops": 4 * 2 * 4096**3}).limits
+        if limit.cause == "math"
+    )
+    assert (padded.rung, useful.rung) == ("skinny", "pingpong") and "4.0 times" in padded.evidence[0]
+    assert padded.share == pytest.approx(3 * useful.share)
 
 
 def test_one_set_of_counters_shows_its_own_limits_and_no_others(database):
@@ -105,9 +116,11 @@ def test_the_roofline_takes_counted_bytes_where_there_are_any(database):
     assert explained(database, {}).roofline.points[0].flops_per_byte == pytest.approx(4096 / 3)
 
 
-def test_every_remedy_names_a_stock_rung_on_both_vendors():
-    for remedy in (*REMEDIES.values(), VECTOR_MATH):
-        for backend in ("rocm", "cuda"):
+def test_every_remedy_names_stock_rungs():
+    special = [value for value in vars(remedies).values() if isinstance(value, remedies.Remedy)]
+    assert all(set(remedy.rungs) == {"rocm", "cuda"} for remedy in remedies.REMEDIES.values())
+    for remedy in (*remedies.REMEDIES.values(), *special):
+        for backend in remedy.rungs:
             assert (bundled("kernels") / backend / remedy.rungs[backend] / "variant.toml").is_file()
 
 

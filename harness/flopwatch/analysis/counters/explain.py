@@ -96,7 +96,9 @@ def explain(detail: ResultDetail) -> Explanation:
     limits, gap = [], None
     if time_s and device and device.backend != "cpu":
         kernels = detail.build.kernels if detail.build else []
-        facts = Facts(device, time_s, detail.bytes, kernels, ours, result.baseline, theirs)
+        facts = Facts(
+            device, result.dtype, time_s, detail.flops, detail.bytes, kernels, ours, result.baseline, theirs
+        )
         limits = find_limits(facts)
         if result.ratio and result.ratio < _BEHIND:
             gap = find_gap(facts, limits, time_s * result.ratio)

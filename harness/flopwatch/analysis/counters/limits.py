@@ -7,8 +7,9 @@ a unit accounts for the share in which it is busy, and its avoidable work is set
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from flopwatch.analysis.counters import remedies
 from flopwatch.analysis.counters.catalogue import METRICS, format_metric
-from flopwatch.analysis.counters.remedies import BANDWIDTH, COPY_ENGINE, REMEDIES, VECTOR_MATH, Remedy
+from flopwatch.analysis.counters.remedies import REMEDIES, Remedy
 from flopwatch.core.records import Device, KernelResources
 from flopwatch.schemas.explanation import Cause, Limit
 
@@ -19,6 +20,8 @@ _LEAST_SHARE = 0.1
 _CONTIGUOUS_ACCESSES = 16
 # An L1 this idle cannot be what feeds matrix units this busy.
 _IDLE_L1, _FED_MATRIX = 0.02, 0.2
+# With more than this share of the CUs idle, the grid is too small, and not just its last wave.
+_MOSTLY_IDLE = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Facts:
     """A timed result. The metrics are those that have a value."""
 
     device: Device
+    dtype: str | None
     time_s: float
+    least_flops: float | None
     least_bytes: float | None
     kernels: list[KernelResources]
     metrics: Mapping[str, float]
@@ -35,6 +40,19 @@ class Facts:
 
     def fraction(self, name: str) -> float:
         return self.metrics.get(name, 0.0) / 100
+
+    @property
+    def memory_bound(self) -> bool:
+        """Whether the problem's bytes take longer than its arithmetic, at the device's peak rates."""
+        peak_flops = 1e12 * self.device.peak_tflops.get(self.dtype or "", 0.0)
+        if not (self.least_flops and self.least_bytes and peak_flops and self.device.peak_bytes_per_s):
+            return False
+        return self.least_bytes / self.device.peak_bytes_per_s > self.least_flops / peak_flops
+
+    @property
+    def padding(self) -> float:
+        """How many times the problem's FLOPs the matrix units did; 1 if that is not known."""
+        return max(1.0, self.metrics.get("mfma_flops", 0.0) / self.least_flops) if self.least_flops else 1.0
 
     def quote(self, *names: str) -> list[str]:
         lines = []
@@ -72,7 +90,16 @@ def _idle(facts: Facts) -> tuple[float, list[str]]:
     if "busy_units_pct" in facts.metrics and workgroups <= units and facts.time_s > 10 * _LAUNCH_S:
         # A persistent grid fills the chip, whether or not it has tiles for all its workgroups.
         idle = max(idle, 1 - facts.fraction("busy_units_pct"))
-    return idle, evidence + facts.quote("busy_units_pct")
+    # More CUs would gain nothing once the memory is saturated.
+    return min(idle, max(0.0, 1 - facts.fraction("memory_pct"))), evidence + facts.quote("busy_units_pct")
+
+
+def _idle_limit(facts: Facts, share: float, idle: float, evidence: list[str]) -> Limit:
+    if facts.memory_bound:
+        return facts.limit("too_few_tiles", share, evidence + facts.quote("memory_pct"), remedies.FEW_READERS)
+    return facts.limit(
+        "too_few_tiles", share, evidence, None if idle > _MOSTLY_IDLE else remedies.PARTIAL_WAVE
+    )
 
 
 def _spills(facts: Facts) -> tuple[float, list[str]]:
@@ -108,7 +135,7 @@ def _memory(facts: Facts, scale: float) -> Iterator[Limit]:
     times = [f"it moves {moved / facts.least_bytes:.1f} times the least that it must"] if moved else []
     evidence = times + facts.quote("l2_hit_pct", "read_bytes", "memory_pct")
     yield facts.limit("l2_reuse", scale * busy * (1 - needed), evidence)
-    yield facts.limit("global_loads", scale * busy * needed, evidence, BANDWIDTH)
+    yield facts.limit("global_loads", scale * busy * needed, evidence, remedies.BANDWIDTH)
 
 
 def _units(facts: Facts, scale: float, working: float) -> Iterator[Limit]:
@@ -135,33 +162,53 @@ def _units(facts: Facts, scale: float, working: float) -> Iterator[Limit]:
     yield facts.limit("spills", loads * scratch, spill_evidence + on_loads)
     on_coalescing = facts.quote("coalescing_pct", "l1_accesses_per_load")
     yield facts.limit("uncoalesced_loads", loads * scattered, on_coalescing + on_loads)
-    on_waits, remedy = on_loads + facts.quote("occupancy_pct"), COPY_ENGINE if by_tma else None
+    on_waits = on_loads + facts.quote("occupancy_pct")
+    remedy = remedies.COPY_ENGINE if by_tma else None
+    if facts.memory_bound and waiting > load:
+        on_waits, remedy = on_waits + facts.quote("memory_pct"), remedies.LATENCY
     yield facts.limit("global_loads", loads * (1 - scratch - scattered), on_waits, remedy)
     on_reads = facts.quote("lds_util_pct", "mfma_util_pct", "mfma_flops_per_wave")
     yield facts.limit("lds_to_registers", scale * lds / (1 + conflicts), on_reads)
     if vector > matrix:
         on_vector = facts.quote("valu_util_pct", "valu_insts_per_wave", "mfma_util_pct")
-        yield facts.limit("math", scale * vector, on_vector, VECTOR_MATH)
+        yield facts.limit("math", scale * vector, on_vector, remedies.VECTOR_MATH)
     else:
-        yield facts.limit("math", scale * matrix, facts.quote("mfma_util_pct", "compute_pct", "clock_ghz"))
+        useful = scale * matrix / facts.padding
+        yield facts.limit("math", useful, facts.quote("mfma_util_pct", "compute_pct", "clock_ghz"))
+        times = f"its matrix units do {facts.padding:.1f} times the FLOPs of the problem"
+        on_padding = [times, *facts.quote("mfma_flops", "mfma_util_pct")]
+        yield facts.limit("math", scale * matrix - useful, on_padding, remedies.PADDED_TILES)
 
 
 def _all_limits(facts: Facts) -> list[Limit]:
     kernels = facts.metrics.get("dispatches", 1)
-    launch = min(1.0, kernels * _LAUNCH_S / facts.time_s)
+    # Launches in a row overlap their starts, so the time that the bytes need bounds what a start costs.
+    peak = facts.device.peak_bytes_per_s
+    streaming_s = facts.least_bytes / peak if facts.least_bytes and peak else 0.0
+    launch = max(0.0, min(kernels * _LAUNCH_S, facts.time_s - streaming_s)) / facts.time_s
+    # The memory's rate is counted over the kernel's own duration.
+    kernel_share = (
+        facts.metrics["duration_ns"] / 1e9 / facts.time_s if "duration_ns" in facts.metrics else 1 - launch
+    )
     idle, idle_evidence = _idle(facts)
     on_launch = f"it takes {facts.time_s * 1e6:.1f} us, and an empty kernel about {_LAUNCH_S * 1e6:.0f}"
     return [
         facts.limit("launch_overhead", launch, [on_launch, *facts.quote("dispatches")]),
-        facts.limit("too_few_tiles", (1 - launch) * idle, idle_evidence),
+        _idle_limit(facts, (1 - launch) * idle, idle, idle_evidence),
         *_units(facts, 1 - launch, 1 - idle),
-        *_memory(facts, 1 - launch),
+        *_memory(facts, kernel_share),
     ]
 
 
 def find_limits(facts: Facts) -> list[Limit]:
-    """The causes that account for a tenth of the time or more, the largest first."""
+    """The causes that account for a tenth of the time or more, the largest first.
+
+    Useful math is no fault. So idle CUs go before it, if they account for most of the time that it leaves.
+    """
     limits = sorted(_all_limits(facts), key=lambda limit: -limit.share)
+    idle = next(limit for limit in limits if limit.cause == "too_few_tiles")
+    if limits[0].title == REMEDIES["math"].title and idle.share > (1 - limits[0].share) / 2:
+        limits.sort(key=lambda limit: limit is not idle)
     return [limit for limit in limits if limit.share >= _LEAST_SHARE]
 
 

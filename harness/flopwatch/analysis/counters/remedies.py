@@ -30,13 +30,13 @@ REMEDIES: dict[Cause, Remedy] = {
     ),
     "too_few_tiles": Remedy(
         "Too few tiles for the chip",
-        "Choose a tile that fills every CU in each round (see flopwatch model), or split K.",
-        {"rocm": "chiplet", "cuda": "tensor-core"},
+        "Split K, or choose a smaller tile (see flopwatch model), so that every CU has work.",
+        {"rocm": "split-k", "cuda": "split-k"},
     ),
     "launch_overhead": Remedy(
         "Launch overhead",
-        "The problem is too small for a launch of its own: batch it, or fuse it with its neighbours.",
-        {"rocm": "chiplet", "cuda": "persistent"},
+        "Batch the problem, fuse it with its neighbours, or set up while the previous kernel ends.",
+        {"rocm": "chiplet", "cuda": "early-start"},
     ),
     "l2_reuse": Remedy(
         "Poor L2 reuse",
@@ -63,6 +63,26 @@ VECTOR_MATH = Remedy(
     "Math, on the vector ALUs",
     "Move products to the matrix units, and address arithmetic out of the loop.",
     {"rocm": "mfma", "cuda": "tensor-core"},
+)
+PADDED_TILES = Remedy(
+    "Math, on the padding of its tiles",
+    "Most of each tile lies outside the problem. For a small M, swap the operands or use a flatter tile.",
+    {"rocm": "skinny", "cuda": "swapped"},
+)
+PARTIAL_WAVE = Remedy(
+    "A partial last wave",
+    "Choose a tile that fills the last wave (see flopwatch model), or share that wave's K among all CUs.",
+    {"rocm": "adaptive", "cuda": "stream-k"},
+)
+FEW_READERS = Remedy(
+    "Too few CUs read the operands",
+    "Memory should set the pace, but some CUs load nothing. Make the tiles narrower, and split K.",
+    {"rocm": "split-k", "cuda": "split-k"},
+)
+LATENCY = Remedy(
+    "Global loads, waiting on the memory's latency",
+    "Memory should set the pace, but idles: keep more bytes in flight, and ask for the first ones earlier.",
+    {"rocm": "skinny", "cuda": "early-start"},
 )
 COPY_ENGINE = Remedy(
     REMEDIES["global_loads"].title,
