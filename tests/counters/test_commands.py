@@ -3,10 +3,11 @@ import pytest
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Profile
 from flopwatch.counters.attachments import attach_path
-from flopwatch.importers.profilers.attach import adopt, only
+from flopwatch.importers.profilers.attach import select_kernels, to_profile
 from flopwatch.importers.profilers.summary import summarise
 from flopwatch.store.queries.detail import get_attachment, get_result
 from flopwatch.store.queries.profiled import newest_profiled
+from tests.importers.conftest import CASES
 from tests.support.counters import LIBRARY, long_csv
 from tests.support.records import make_result, make_run
 
@@ -58,7 +59,7 @@ def test_counters_made_by_hand_are_stored_once_and_explained(cli, table, store, 
 def test_counters_are_not_stored_where_they_would_mislead(store, table):
     def refusal(result, summary, baseline=None, filtered=False):
         with store.read() as connection, pytest.raises(InputError) as caught:
-            adopt(summary, get_result(connection, result), baseline, filtered=filtered)
+            to_profile(summary, get_result(connection, result), baseline, filtered=filtered)
         return caught.value.message
 
     summary = summarise([table])
@@ -66,7 +67,19 @@ def test_counters_are_not_stored_where_they_would_mislead(store, table):
     assert "from MI300X" in refusal(add(store), summarise([table], "MI300X"))
     assert "is wrong" in refusal(add(store, status="wrong"), summary)
     assert "no baseline 'AITER'" in refusal(add(store), summary, "AITER")
-    assert "choose with --kernel" in refusal(add(store), only(summary, "i"), filtered=True)
+    assert "choose with --kernel" in refusal(add(store), select_kernels(summary, "i"), filtered=True)
+
+
+def test_one_grid_is_chosen_to_be_stored_and_outliers_are_in_the_notes(cli, store, db_url):
+    result, grids = add(store), CASES / "rocprofv3-two-grids.csv"
+    refusal = cli.json("counters", grids, "--result", result, "--db", db_url, status=2)
+    assert "choose with --workgroups from 16384, 256" in refusal["error"]["message"]
+    cli("counters", grids, "--result", result, "--workgroups", "256", "--db", db_url)
+    with store.read() as connection:
+        (reading,) = get_result(connection, result).readings
+    assert reading.counters == {"SQ_WAVES": 1024}
+    (note,) = cli.json("counters", CASES / "rocprofv3-first-launch.csv")["notes"]
+    assert "1 that took 5 ms" in note
 
 
 def test_a_folder_is_attached_as_one_archive_and_a_huge_file_is_refused(tmp_path, table):

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from flopwatch.analysis.counters.dispatch import NCU, Source, Tally, join
+from flopwatch.analysis.counters.dispatch import NCU, FileInfo, join
 from flopwatch.analysis.counters.explain import explain
 from flopwatch.analysis.counters.hardware import named
 from flopwatch.analysis.counters.metrics import derive
+from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core import runfile
 from flopwatch.core.paths import bundled
 from flopwatch.core.records import Profile, Result
@@ -37,7 +38,7 @@ def explanations(tmp_path_factory):
 
 def test_the_profilers_own_file_gives_each_launchs_metrics():
     plan = LaunchPlan(None, 0, (None,) * 6, cold=True, repeats=1, starts_profiler=True)
-    launches = pick_launches(read_dispatches(FIXTURES / "h100-crippled-ncu.csv.gz", Source()), plan)
+    launches = pick_launches(read_dispatches(FIXTURES / "h100-crippled-ncu.csv.gz", FileInfo()), plan)
 
     def metrics(launch):
         tally = Tally()

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from flopwatch.analysis.counters import amd, nvidia
 from flopwatch.analysis.counters.catalogue import METRICS
-from flopwatch.analysis.counters.dispatch import Dispatch, Launch, Tally, join
+from flopwatch.analysis.counters.dispatch import Dispatch, LaunchConfig, join
 from flopwatch.analysis.counters.hardware import named, of_spec
 from flopwatch.analysis.counters.metrics import derive
+from flopwatch.analysis.counters.tally import Tally
 from flopwatch.hardware.devices import SPECS
 from tests.support.counters import LIBRARY, LIBRARY_NS
 
@@ -16,7 +17,9 @@ from tests.support.counters import LIBRARY, LIBRARY_NS
 def derived(*dispatches, card="MI325X", duration_ns=LIBRARY_NS, tool="rocprofv3"):
     tally = Tally()
     for counters in dispatches:
-        tally.add(Dispatch("gemm", 1, duration_ns=duration_ns, launch=Launch(304, 256), counters=counters))
+        tally.add(
+            Dispatch("gemm", 1, duration_ns=duration_ns, launch=LaunchConfig(304, 256), counters=counters)
+        )
     return derive(tally, tool, named(card) if isinstance(card, str) else card)
 
 

@@ -25,8 +25,8 @@ from flopwatch.core.result_view import view_result
 from flopwatch.service.local import LocalService
 from flopwatch.service.uploads import Upload
 from flopwatch.store import open_store
-from tests.counters.test_readers import memory_cap
 from tests.importers import test_tools as tools
+from tests.importers.test_profilers import memory_cap
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 60))
 MEMORY_BYTES = 512 << 20

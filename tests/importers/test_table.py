@@ -188,28 +188,58 @@ def test_a_short_sha_joins_the_checkouts_commit(cli, repo):
 
 def test_a_librarys_column_is_the_baseline_and_one_that_is_not_read_is_named(read):
     table = "Name,Kernel,size,min_ms,Avg time (ms),torch_ms,hipBLASLt (us)\nAnn,a,1000,1,2,4,8000\n"
-    notes = []
-    (view,) = read(table, device="MI325X", note=notes.append).views
+    found = read(table, device="MI325X")
+    (view,) = found.views
     assert (view.variant, view.tflops, view.baseline, view.ratio) == ("a", 1, "PyTorch", 2)
-    assert notes == ["results.csv: columns that are not read: Name, min_ms, hipBLASLt (us)"]
+    assert found.notes == ["results.csv: columns that are not read: Name, min_ms, hipBLASLt (us)"]
     (view,) = read(table, device="MI325X", baseline="hipblaslt").views
     assert (view.baseline, view.ratio) == ("hipBLASLt", 4)
 
 
-def test_rows_that_differ_only_in_a_column_that_is_not_read_are_named(read):
-    notes = []
-    read("BLOCK,size,tflops\n64,512,1\n64,1024,2\n128,512,3\n", device="MI325X", note=notes.append)
-    assert "lines 2 and 4 are read as one variant" in notes[1]
+def test_rows_that_differ_only_in_a_column_that_is_not_read_are_named_with_the_option(read):
+    table = "stddev,BLOCK M,ptr,size,tflops\n0.1,64,0x7f3a10c040a0,512,1\n0.2,128.0,0x7f3a10c04140,512,3\n"
+    note = read(table, device="MI325X").notes[1]
+    assert "lines 2 and 3" in note and "in BLOCK M, stddev." in note and "--shape-column 'BLOCK M'" in note
+    found = read(table, device="MI325X", shape_columns=("block_m",))
+    assert ([view.shape["block_m"] for view in found.views], len(found.notes)) == ([64, 128], 1)
+    with pytest.raises(InputError, match="no column 'tile' for --shape-column: it has stddev, BLOCK M"):
+        read(table, device="MI325X", shape_columns=("tile",))
+
+
+def test_bias_types_and_transposes_tell_rows_apart(read):
+    table = "size,bias,a_type,b_type,trans_a,trans_b,tflops\n64,False,f8,f8,0,1,1\n64,TRUE,f8,bf8,t,n,2\n"
+    assert [(v.shape.get("bias"), v.dtype, v.layout) for v in read(table, device="MI325X").views] == [
+        (None, "fp8", "NT"),
+        (True, "fp8xbf8", "TN"),
+    ]
+
+
+def test_each_table_of_a_file_has_its_own_header_and_heading(read):
+    tables = "### N=64, K=32\n|M|us|\n|--|--|\n|8|1|\n\n### N=128, K=32\nus;M\n2;8\n"
+    assert [(v.shape, v.time_s) for v in read(tables, device="MI325X").views] == [
+        ({"m": 8, "n": 64, "k": 32}, 1e-6),
+        ({"m": 8, "n": 128, "k": 32}, 2e-6),
+    ]
+    named = read("# cold\nsize,us\n8,2\n# hot\nsize,us\n8,1\n", device="MI325X")
+    assert "--shape-column 'heading'" in named.notes[0]
+
+
+def test_the_flydsl_history(read, shared):
+    found = read(shared / "data" / "flydsl-history.csv")
+    assert (len({view.id for view in found.views}), found.rejected) == (2929, [])
 
 
 def test_a_row_that_failed_its_check_has_no_speed(read):
     table = "size,tflops,status,correct\n64,1,PASS,\n64,2,FAIL,\n64,3,ok,False\n64,4,,yes\n64,5,crashed,no\n"
+    table += "size,tflops,Verification\n64,6,FAILED\n64,7,skipped\n"
     assert [(view.status, view.tflops) for view in read(table, device="MI325X").views] == [
         ("ok", 1),
         ("wrong", None),
         ("wrong", None),
         ("ok", 4),
         ("crashed", None),
+        ("wrong", None),
+        ("ok", 7),
     ]
 
 

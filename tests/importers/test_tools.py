@@ -110,7 +110,7 @@ def test_hipblaslt_bench_keeps_the_fastest_solution_and_names_a_short_row(read):
     ]
     found = read("".join(HIPBLASLT.format(*pair) for pair in enumerate(rows)), device="MI355X")
     assert [view.tflops for view in found.views] == [pytest.approx(3273.3, rel=1e-4)]
-    assert found.rejected == [(8, "the row has 6 values and its header 11")]
+    assert found.rejected == [(8, "the row has 6 cells and the header 11")]
 
 
 @pytest.mark.parametrize(

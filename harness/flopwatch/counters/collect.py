@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flopwatch.analysis.counters.catalogue import METRICS
-from flopwatch.analysis.counters.dispatch import Dispatch, Tally, fault_in, join
+from flopwatch.analysis.counters.dispatch import Dispatch, fault_in, join
 from flopwatch.analysis.counters.hardware import of_device
 from flopwatch.analysis.counters.metrics import Derived, derive
+from flopwatch.analysis.counters.tally import Tally
 from flopwatch.build import Artifact
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Profile, Record, Result, new_id
@@ -104,7 +105,8 @@ class Collector:
     def _record(self, result: Result, baseline: str | None, outcome: _Outcome) -> Profile:
         tool = self._kind.name if self._kind else "none"
         profile = outcome.derived.record(new_id(), result.id, baseline, tool, outcome.kernels)
-        profile.reason = profile.reason or outcome.warning
+        if profile.valid:
+            profile.reason = "; ".join(filter(None, [outcome.warning, profile.reason])) or None
         if profile.reason:
             self._say(
                 profile.reason if profile.valid else f"no counters (timings are kept): {profile.reason}"

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from flopwatch.analysis.counters.dispatch import Dispatch, Source
+from flopwatch.analysis.counters.dispatch import Dispatch, FileInfo
 from flopwatch.core.errors import InputError
 from flopwatch.core.redact import child_environment, redact
 from flopwatch.counters.launch_plan import PLAN, PROGRESS, LaunchPlan, ProfilerFailure
@@ -121,12 +121,12 @@ class ProfilerSession:
             raise ProfilerFailure(refusal)
         found: list[Dispatch] = []
         for path in self.profiler.tables(self.output, console):
-            source = Source()
+            info = FileInfo()
             try:
-                found += read_dispatches(path, source)
+                found += read_dispatches(path, info)
             except InputError as error:
                 raise ProfilerFailure(error.message.replace(f"{self.output}/", "")) from error
-            if source.notes:
+            if info.notes:
                 raise ProfilerFailure(f"{path.name} is cut off: is the disk full?")
         if not any(dispatch.counters for dispatch in found):
             raise ProfilerFailure("its output holds no counter: it knows none of them, or saw no dispatch")

@@ -1,37 +1,98 @@
-"""Numbers and dates as people write them. What one cell leaves open, the rest of its file may settle."""
+"""Numbers, dates and shapes as people write them. What one cell leaves open, its file may settle."""
 
+import math
 import re
 import unicodedata
 import warnings
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Shape
-from flopwatch.importers.entries import BadValue, positive
 
-Decimal = Literal["point", "comma"]
+DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]
 
+_BLANKS = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+_TRUTHS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
 _SPACES = re.compile(r"[\s'\u2019_]")
-_EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+_PLAIN = re.compile(r"[0-9]+(\.([0-9]{1,2}|[0-9]{4,}))?")
+_EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+
+
+class BadValue(ValueError):
+    """A fault that rejects one row. An `InputError` rejects the whole file."""
+
+
+def clean(cell: str) -> str:
+    """A cell's text without a spreadsheet's escapes, and empty if it spells a missing value."""
+    cell = cell.strip("\ufeff\u200b\x1a")
+    if cell.startswith(("=", "'")):
+        # Two ways to keep a spreadsheet from reading a cell as a number or a formula.
+        cell = cell[2:-1] if re.fullmatch(r'=".*"', cell) else re.sub(r"^'(?=[=+@-]|\w+$)", "", cell)
+    return "" if cell.lower() in _BLANKS else cell
 
 
 def _bare(text: str) -> str:
     return _SPACES.sub("", unicodedata.normalize("NFKC", text)).removeprefix("+")
 
 
-def _mark_shown(text: str) -> Decimal | None:
+def _mark_shown(text: str) -> DecimalMark | None:
     marks = [character for character in text if character in ".,"]
     if not marks or _EITHER_MARK.fullmatch(text):
         return None
     is_decimal = marks.count(marks[-1]) == 1
     return "comma" if (marks[-1] == ",") == is_decimal else "point"
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether its one mark may be for decimals or for thousands, as in `1,204`."""
+    return not _PLAIN.fullmatch(text) and _EITHER_MARK.fullmatch(_bare(text)) is not None
+
+
+def plain(text: str, mark: DecimalMark = "point") -> str:
+    """A number as `float` reads it. `mark` settles one that is ambiguous. Other text stays no number."""
+    if _PLAIN.fullmatch(text):
+        return text
+    bare = _bare(text)
+    decimal, grouping = ",." if (_mark_shown(bare) or mark) == "comma" else ".,"
+    whole, point, fraction = bare.partition(decimal)
+    if grouping in whole and not _GROUPED.fullmatch(whole):
+        return text
+    return whole.replace(grouping, "") + (point and ".") + fraction
+
+
+def plain_count(text: str) -> str:
+    """As `plain`, of a number that has no fraction: `1,024` and `1.024` can only be 1024."""
+    return plain(text, "comma" if "." in text else "point")
+
+
+def as_float(text: str, mark: DecimalMark = "point") -> float:
+    """NaN if it is no number."""
+    try:
+        return float(plain(text, mark))
+    except ValueError:
+        return math.nan
+
+
+def positive(value: object, name: str, mark: DecimalMark = "point") -> float:
+    """A cell or a JSON value as a finite number above 0."""
+    is_number = isinstance(value, str | float) or type(value) is int
+    number = as_float(str(value), mark) if is_number else math.nan
+    if not 0 < number < math.inf:
+        raise BadValue(f"{name} is {str(value)[:40]!r}, and should be a number above 0")
+    return number
+
+
+def truth(text: str, name: str) -> bool:
+    word = re.sub(r"[.,]0+$", "", text.lower())
+    if word not in _TRUTHS:
+        raise BadValue(f"{name} is '{text[:40]}', and should be true or false")
+    return _TRUTHS[word]
 
 
 def _order_shown(text: str) -> DateOrder | None:
@@ -47,89 +108,76 @@ def _order_is_open(text: str) -> bool:
 
 
 class Survey:
-    """A first pass over a file: what its clear cells show, and the first cells that are open."""
+    """A first pass over a file: the decimal mark and date order that its cells show, and its open cells."""
 
     def __init__(self) -> None:
-        self.marks: set[Decimal] = set()
-        self.orders: set[DateOrder] = set()
-        self.open_number: tuple[int, str] | None = None
-        self.open_date: tuple[int, str] | None = None
+        self.marks: set[DecimalMark] = set()
+        self._orders: set[DateOrder] = set()
+        self._open_number: tuple[int, str] | None = None
+        self._open_date: tuple[int, str] | None = None
 
-    def see_number(self, line: int, text: str, delimiter: str) -> None:
+    def see_number(self, line: int, text: str, *, is_count: bool = False) -> None:
         bare = _bare(text)
         if not _EITHER_MARK.fullmatch(bare):
             if re.fullmatch(r"[\d.,]+([eE][-+]?\d+)?", bare) and (mark := _mark_shown(bare)):
                 self.marks.add(mark)
-        # Where commas part the cells, nobody writes 1.234 for 1234, unless other cells show that they do.
-        elif not self.open_number or (delimiter == "," and "," in bare and "," not in self.open_number[1]):
-            self.open_number = (line, text)
+        elif is_count:
+            self.marks.add("comma" if "." in bare else "point")
+        elif not self._open_number or ("," in bare and "," not in self._open_number[1]):
+            self._open_number = (line, text)
 
     def see_date(self, line: int, text: str) -> None:
         if order := _order_shown(text):
-            self.orders.add(order)
-        elif not self.open_date and _order_is_open(text):
-            self.open_date = (line, text)
+            self._orders.add(order)
+        elif not self._open_date and _order_is_open(text):
+            self._open_date = (line, text)
 
-    def settle(self, decimal: Decimal | None, order: DateOrder | None, delimiter: str) -> "Habits":
-        """Raises `InputError` if a cell is left open by the options and the rest of the file."""
-        marks, orders = {decimal} if decimal else self.marks, {order} if order else self.orders
-        if self.open_number and len(marks) != 1:
-            line, text = self.open_number
-            if marks or delimiter != "," or "," in text:
+    def decimal_mark(self, delimiter: str) -> DecimalMark:
+        """Raises `InputError` if the file leaves a number open."""
+        if self._open_number and len(self.marks) != 1:
+            line, text = self._open_number
+            # Where commas part the cells, nobody writes 1.234 for 1234, unless other cells show that they do.
+            if self.marks or delimiter != "," or "," in text:
                 raise InputError(
                     f"'{text}' on line {line} may have decimals or thousands: give --decimal point or comma"
                 )
-        if self.open_date and len(orders) != 1:
-            line, text = self.open_date
-            if orders or "." not in text[:3]:
+        return min(self.marks, default="point")
+
+    def date_order(self) -> DateOrder:
+        """Raises `InputError` if the file leaves a date open."""
+        if self._open_date and len(self._orders) != 1:
+            line, text = self._open_date
+            if self._orders or "." not in text[:3]:
                 raise InputError(
                     f"'{text}' on line {line} may have the day or the month first: "
                     "give --date-order dmy or mdy"
                 )
-        return Habits(min(marks, default="point"), min(orders, default="dmy"))
+        return min(self._orders, default="dmy")
 
 
-@dataclass(frozen=True)
-class Habits:
-    """How to read the cells that could be read two ways."""
+def moment(text: str, name: str, order: DateOrder = "dmy") -> datetime:
+    """A date or a time, which is UTC unless it names a zone. `order` settles one that is ambiguous."""
+    try:
+        found = _moment(text, order)
+        found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
+    except (ValueError, ArithmeticError, OSError, Warning):
+        found = None
+    if found is None or not 1970 <= found.year < 2200:
+        raise BadValue(f"{name} '{text[:40]}' is not a date: write it as 2025-07-31 or 2025-07-31T20:15Z")
+    return found
 
-    decimal: Decimal = "point"
-    order: DateOrder = "dmy"
 
-    def number(self, text: str, name: str) -> float:
-        bare = _bare(text)
-        mark = _mark_shown(bare) or self.decimal
-        decimal, grouping = ",." if mark == "comma" else ".,"
-        whole, point, fraction = bare.partition(decimal)
-        if grouping in whole and not _GROUPED.fullmatch(whole):
-            return positive(text, name)
-        try:
-            return positive(whole.replace(grouping, "") + (point and ".") + fraction, name)
-        except BadValue:
-            return positive(text, name)
-
-    def moment(self, text: str, name: str) -> datetime:
-        """A time with no zone is taken as UTC."""
-        try:
-            found = self._moment(text)
-            found = found.astimezone(UTC) if found.tzinfo else found.replace(tzinfo=UTC)
-        except (ValueError, ArithmeticError, OSError, Warning):
-            found = None
-        if found is None or not 1970 <= found.year < 2200:
-            raise BadValue(f"{name} '{text[:40]}' is not a date: write it as 2025-07-31 or 2025-07-31T20:15Z")
-        return found
-
-    def _moment(self, text: str) -> datetime:
-        if re.fullmatch(r"\d{5}([.,]\d+)?", text):
-            return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
-        if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{13}", text):
-            return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
-        try:
-            return datetime.fromisoformat(text)
-        except ValueError:
-            pass
-        order = _order_shown(text) or (self.order if _order_is_open(text) else None)
-        return _parse(text, day_first=order == "dmy")
+def _moment(text: str, order: DateOrder) -> datetime:
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+    if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{13}", text):
+        return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        pass
+    shown = _order_shown(text) or (order if _order_is_open(text) else None)
+    return _parse(text, day_first=shown == "dmy")
 
 
 def _parse(text: str, *, day_first: bool) -> datetime:
@@ -152,15 +200,11 @@ def _parse(text: str, *, day_first: bool) -> datetime:
 
 
 def size(text: str, name: str) -> int:
-    """A dimension is whole, so `1,024` and `1.024` can only be 1024."""
-    bare = _bare(text)
-    if not _GROUPED.fullmatch(bare):
-        bare = re.sub(r"[.,]0+$", "", bare)
-    if _GROUPED.fullmatch(bare):
-        bare = re.sub("[.,]", "", bare)
-    if not re.fullmatch(r"[0-9]{1,15}", bare) or not int(bare):
+    """A dimension: a whole number above 0."""
+    match = re.fullmatch(r"([0-9]{1,15})(\.0+)?", plain_count(text))
+    if not match or not int(match[1]):
         raise BadValue(f"{name} is '{text[:40]}', and should be a whole number above 0")
-    return int(bare)
+    return int(match[1])
 
 
 def option(text: str) -> int | bool | str:
@@ -168,6 +212,12 @@ def option(text: str) -> int | bool | str:
     if re.fullmatch(r"-?[0-9]{1,15}", text):
         return int(text)
     return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def shape_value(cell: str) -> int | bool | str:
+    """As `option`, with a number in one spelling however a spreadsheet saved it."""
+    number = as_float(cell)
+    return option(f"{number:.15g}" if math.isfinite(number) and "_" not in cell else cell)
 
 
 def shape(text: str) -> Shape:
@@ -203,4 +253,4 @@ def is_sha(text: str) -> bool:
 def date_option(text: str, order: DateOrder | None) -> datetime:
     if _order_is_open(text) and not order:
         raise BadValue(f"--date {text} may have the day or the month first: write it as 2025-07-31")
-    return Habits(order=order or "dmy").moment(text, "--date")
+    return moment(text, "--date", order or "dmy")

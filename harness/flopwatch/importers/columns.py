@@ -1,9 +1,12 @@
-"""What the titles of a table's columns mean."""
+"""The meaning of a table's column titles, and the description of a tool's own columns."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from flopwatch.core.errors import InputError
+from flopwatch.importers.entries import Options
 
 # A speed's column: its unit, and the factor that gives that unit (or seconds).
 RATES = {"tflops": ("TFLOP/s", 1.0), "gflops": ("TFLOP/s", 1e-3), "gbps": ("GB/s", 1.0)}
@@ -21,7 +24,7 @@ LIBRARIES = {
     "cublas": "cuBLAS",
 }
 
-_OTHERS = ("out_dtype", "layout", "status", "reason", "baseline", "branch", "causal")
+_OTHERS = ("out_dtype", "layout", "status", "reason", "baseline", "branch", "causal", "bias")
 # Of two that a table has, the earlier wins.
 _SYNONYMS = {
     "commit": "commit_sha commit_hash commit_id git_sha git_commit git_hash sha revision hash",
@@ -36,6 +39,15 @@ _SYNONYMS = {
     "kv_heads": "num_kv_heads n_kv_heads",
     "seq": "seq_len sequence_length n_ctx",
     "correct": "is_correct correctness passed",
+    "check": "verification validation disposition result",
+    "matches": "match allclose accuracy",
+    "batch_count": "b",
+    "a_type": "a_dtype dtype_a type_a",
+    "b_type": "b_dtype dtype_b type_b",
+    "trans_a": "",
+    "trans_b": "",
+    "arch": "gfx gcn_arch_name",
+    "cu_num": "cus num_cus",
 }
 _UNITS = {
     word: name
@@ -61,13 +73,40 @@ def _lower(text: str) -> str:
     return text.lower().replace("µ", "u").replace("\u03bc", "u")
 
 
+@lru_cache(4096)
 def key(title: str) -> str:
     return re.sub(r"[\W_]", "", _lower(title))
 
 
+def shape_key(title: str) -> str:
+    """A column's title as a key of a shape: `BLOCK M` is `block_m`."""
+    return "_".join(re.findall(r"[^\W_]+", title.lower())) or "column"
+
+
+@dataclass(frozen=True, eq=False)
+class TableFormat:
+    """A tool's table, as it differs from a plain one. Titles are matched by their `key`.
+
+    `columns` gives the plain column that a title stands for, or `shape.NAME`. `settings` gives the usual
+    value of each that says how the kernel was run: any other value joins the variant's name. `ignored` are
+    measurements that are not stored. `derive` gives further plain cells from a row's own, by `key`.
+    With `has_short_rows`, a row may leave out its last cells.
+    """
+
+    recognises: Callable[[set[str]], bool]
+    columns: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    ignored: str = ""
+    has_short_rows: bool = False
+    derive: Callable[[dict[str, str], Options], dict[str, str]] = lambda row, options: {}
+
+
 @dataclass(frozen=True)
 class Meaning:
-    """Of several titles for one column, the lowest `rank` is read. `library` names a baseline."""
+    """The plain column that a title stands for.
+
+    Of several titles for one column, the lowest `rank` is read. `library` names a baseline.
+    """
 
     column: str
     rank: int
@@ -85,6 +124,18 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(flop|gb)s? ?/ ?s(ec)?\b", r"\1s", _lower(text)))
 
 
+def unit_named(text: str) -> str | None:
+    """The speed's column for the one unit among the words, as `time_ms` for `Runtime (ms)`."""
+    units = {_UNITS[word] for word in _words(text) if word in _UNITS}
+    return units.pop() if len(units) == 1 else None
+
+
+def is_plain(title: str) -> bool:
+    """Whether it says no more than that it is a speed, as `Avg time` does."""
+    return set(_words(title)) <= _PLAIN_WORDS
+
+
+@lru_cache(4096)
 def meaning(title: str) -> Meaning | None:
     """A speed's title is its unit among plain words, as in `Avg time (ms)` or `hipBLASLt TFLOP/s`."""
     if named := _NAMED.get(key(title)):
@@ -109,6 +160,8 @@ def without_unit(cell: str, column: str) -> str:
 def places_of(titles: list[str], wanted: str | None) -> tuple[dict[str, int], str | None]:
     """Each column's place, and the library that the baseline's titles name: `wanted`, else the first."""
     keys = [key(title) for title in titles]
+    # Beside a column A, B is the other matrix and no batch.
+    titles = ["" if name == "b" and "a" in keys else title for name, title in zip(keys, titles, strict=True)]
     known = [(found, place) for place, found in enumerate(map(meaning, titles)) if found]
     libraries = [found.library for found, _ in known if found.column.startswith("baseline_")]
     chosen = LIBRARIES.get(key(wanted or ""))

@@ -1,48 +1,19 @@
-"""What an importer reads from, and what it finds."""
+"""What every importer takes and gives: the file with its options, and an entry for each result."""
 
-import gzip
-import io
-import math
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Literal
+from typing import Any
 
-from flopwatch.core import runfile
-from flopwatch.core.errors import InputError
 from flopwatch.core.records import Commit, Shape, Status
-from flopwatch.core.text import SAMPLE_BYTES, encoding_of
-
-
-@dataclass(frozen=True)
-class Options:
-    """Each supplies what a file lacks. `find_commit` gives all that is known of a SHA or a prefix.
-
-    `note` hears of what a user should check, though nothing is rejected.
-    """
-
-    project: str
-    commit: str | None = None
-    date: datetime | None = None
-    branch: str | None = None
-    device: str | None = None
-    variant: str | None = None
-    op: str | None = None
-    dtype: str | None = None
-    shape: Shape | None = None
-    baseline: str | None = None
-    forge_url: str | None = None
-    decimal: Literal["point", "comma"] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    find_commit: Callable[[str], Commit] = lambda sha: Commit(sha=sha)
-    note: Callable[[str], None] = lambda text: None
+from flopwatch.importers.cells import BadValue, DateOrder, DecimalMark
+from flopwatch.importers.table_reader import open_text
 
 
 @dataclass
-class Timing:
+class ReportedSpeed:
     """A time, a rate in the entry's unit, or both."""
 
     time_s: float | None = None
@@ -51,18 +22,23 @@ class Timing:
 
 @dataclass
 class Entry:
-    """One result as a file gives it. The first of `baselines` is the main one."""
+    """One result as a file gives it. The first of `baselines` is the main one.
+
+    `columns` holds its cells by title, and `unread` the titles of those that no field holds.
+    `failed_speeds` are those of its solutions that failed their check, which are never stored.
+    `former` gives fields as flopwatch 0.1.0 read them, where it read less of the same row.
+    """
 
     line: int | None
     variant: str
     op: str
     shape: Shape
-    timing: Timing
+    speed: ReportedSpeed
     unit: str = "TFLOP/s"
     flops: float | None = None
     bytes: float | None = None
     samples_s: list[float] = field(default_factory=list)
-    baselines: dict[str, Timing] = field(default_factory=dict)
+    baselines: dict[str, ReportedSpeed] = field(default_factory=dict)
     status: Status = "ok"
     reason: str | None = None
     dtype: str | None = None
@@ -77,41 +53,59 @@ class Entry:
     dirty: bool = False
     host: str | None = None
     environment: dict[str, str] = field(default_factory=dict)
-
-
-class BadValue(ValueError):
-    """Costs one entry, where an `InputError` costs the file."""
-
-
-def positive(value: object, name: str) -> float:
-    try:
-        number = float(value) if isinstance(value, str | float) or type(value) is int else math.nan
-    except (ValueError, OverflowError):
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise BadValue(f"{name} is {str(value)[:40]!r}, and should be a number above 0")
-    return number
+    settings: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    unread: Collection[str] = ()
+    failed_speeds: list[ReportedSpeed] = field(default_factory=list)
+    former: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Source:
+class Options:
+    """The options of `flopwatch import`, and what a reader may ask of its caller or tell it.
+
+    `find_commit` gives all that is known of a SHA or a prefix. `former_results` gives the ids of a run's
+    results, if flopwatch 0.1.0 stored that run. `note` takes what a user should check, though nothing is
+    rejected. `on_entry` takes each entry that becomes a result.
+    """
+
+    project: str
+    commit: str | None = None
+    date: datetime | None = None
+    branch: str | None = None
+    device: str | None = None
+    variant: str | None = None
+    op: str | None = None
+    dtype: str | None = None
+    shape: Shape | None = None
+    baseline: str | None = None
+    forge_url: str | None = None
+    unit: str | None = None
+    shape_columns: tuple[str, ...] = ()
+    variant_column: str | None = None
+    max_err_ratio: float | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    find_commit: Callable[[str], Commit] = lambda sha: Commit(sha=sha)
+    former_results: Callable[[str], Collection[str]] = lambda run: ()
+    note: Callable[[str], None] = lambda text: None
+    on_entry: Callable[[Entry], None] = lambda entry: None
+
+
+@dataclass(frozen=True)
+class ImportFile:
+    """A file that is being imported. `reject` takes the line of a value that cannot be kept, and why."""
+
     path: Path
     options: Options
     reject: Callable[[int | None, str], None]
+    _noted: set[str] = field(default_factory=set, init=False)
 
-    @contextmanager
-    def open(self) -> Iterator[IO[str]]:
-        """The text, in whichever encoding it was saved, with every line ending as a newline."""
-        try:
-            with runfile.open_bytes(self.path) as file:
-                # `read1` gives what there is of a cut-off gzip file, where `read` fails.
-                sample = file.read1(SAMPLE_BYTES)
-                if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                    raise InputError("it is a workbook or an archive: save the sheet as CSV")
-                file.seek(0)
-                yield io.TextIOWrapper(file, encoding_of(sample), errors="replace")
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError("its gzip data is cut off or damaged") from error
+    def note(self, text: str) -> None:
+        """Says it once, however many rows give cause."""
+        if text not in self._noted and len(self._noted) < 100:
+            self._noted.add(text)
+            self.options.note(f"{self.path.name}: {text}")
 
     @contextmanager
     def entry(self, line: int | None, name: object = None) -> Iterator[None]:
@@ -130,7 +124,7 @@ class Source:
 
     def line_finder(self) -> Callable[[str], int | None]:
         """For JSON, whose parser keeps no lines: finds the line of each string in turn, reading on."""
-        with self.open() as file:
+        with open_text(self.path) as file:
             text = file.read()
         offset, line = 0, 1
 

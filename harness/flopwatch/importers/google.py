@@ -6,11 +6,13 @@ from typing import Any
 
 from flopwatch.core.records import Shape
 from flopwatch.importers import cells
-from flopwatch.importers.entries import BadValue, Entry, Source, Timing, positive
+from flopwatch.importers.cells import BadValue, positive
+from flopwatch.importers.entries import Entry, ImportFile, ReportedSpeed
 
 NAME = "google-benchmark"
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+_UNREAD = ("label", "family_index")
 _MODES = ("real_time", "manual_time", "process_time")
 
 
@@ -31,7 +33,7 @@ def _shape(arguments: list[str]) -> Shape:
 
 
 def _entry(
-    line: int | None, name: str, rows: list[dict[str, Any]], context: dict[str, Any], source: Source
+    line: int | None, name: str, rows: list[dict[str, Any]], context: dict[str, Any], source: ImportFile
 ) -> Entry:
     options = source.options
     variant, *arguments = name.split("/")
@@ -39,12 +41,15 @@ def _entry(
         line,
         variant,
         options.op or "benchmark",
-        _shape(arguments) or options.shape or {},
-        Timing(),
+        (options.shape or {}) | _shape(arguments),
+        ReportedSpeed(),
         device=options.device or f"{context.get('host_name', 'CPU')} ({context['num_cpus']} CPUs)",
         backend=None if options.device else "cpu",
         host=context.get("host_name"),
-        measured_at=cells.Habits().moment(context["date"], "date") if "date" in context else None,
+        measured_at=cells.moment(context["date"], "date") if "date" in context else None,
+        columns={key: str(rows[0].get(key, "")) for key in _UNREAD},
+        unread=_UNREAD,
+        former={"shape": _shape(arguments) or options.shape or {}},
     )
     for row in rows:
         if row.get("error_occurred") or row.get("skipped"):
@@ -55,21 +60,23 @@ def _entry(
     aggregates = {row.get("aggregate_name"): row for row in rows}
     timed = repetitions or [aggregates.get("median") or aggregates["mean"]]
     entry.samples_s = [_seconds(row) for row in repetitions]
-    entry.timing.time_s = statistics.median(map(_seconds, timed))
+    entry.speed.time_s = statistics.median(map(_seconds, timed))
     if "bytes_per_second" in timed[0]:
         speeds = [positive(row["bytes_per_second"], "bytes_per_second") for row in timed]
-        entry.unit, entry.timing.rate = "GB/s", statistics.median(speeds) / 1e9
+        entry.unit, entry.speed.rate = "GB/s", statistics.median(speeds) / 1e9
     return entry
 
 
-def read(document: dict[str, Any], source: Source) -> Iterator[Entry]:
+def read(document: dict[str, Any], source: ImportFile) -> Iterator[Entry]:
     find = source.line_finder()
-    runs: dict[str, tuple[int | None, list[dict[str, Any]]]] = {}
+    # Two benchmarks may be registered under one name.
+    runs: dict[tuple[str, object], tuple[int | None, list[dict[str, Any]]]] = {}
     for row in document["benchmarks"]:
         line = find("name")
         with source.entry(line):
             if row.get("aggregate_name") not in ("BigO", "RMS"):
-                runs.setdefault(row.get("run_name") or row["name"], (line, []))[1].append(row)
-    for name, (line, rows) in runs.items():
+                key = (row.get("run_name") or row["name"], row.get("family_index"))
+                runs.setdefault(key, (line, []))[1].append(row)
+    for (name, _), (line, rows) in runs.items():
         with source.entry(line, name):
             yield _entry(line, name, rows, document["context"], source)

@@ -9,8 +9,9 @@ from flopwatch.core.errors import InputError
 from flopwatch.core.records import Shape
 from flopwatch.hardware.devices import find_spec
 from flopwatch.importers import cells
+from flopwatch.importers.cells import BadValue, positive
 from flopwatch.importers.columns import LIBRARIES
-from flopwatch.importers.entries import BadValue, Entry, Source, Timing, positive
+from flopwatch.importers.entries import Entry, ImportFile, ReportedSpeed
 
 NAME = "hipkittens"
 
@@ -23,15 +24,15 @@ def recognises(document: dict[str, Any]) -> bool:
     return any(isinstance(row, dict) and any(map(_SPEED.fullmatch, row)) for row in document.values())
 
 
-def _timing(row: dict[str, Any], suffix: str) -> Timing:
+def _speed(row: dict[str, Any], suffix: str) -> ReportedSpeed:
     time_key, rate_key = (f"{name}_{suffix}".rstrip("_") for name in ("avg_time", "tflops"))
-    return Timing(
+    return ReportedSpeed(
         None if row.get(time_key) is None else positive(row[time_key], time_key) / 1e3,
         None if row.get(rate_key) is None else positive(row[rate_key], rate_key),
     )
 
 
-def _square(key: str, own: Timing) -> Shape:
+def _square(key: str, own: ReportedSpeed) -> Shape:
     """The keys are sizes only if the numbers say so: some files of this form sweep a parameter instead."""
     if own.time_s and own.rate:
         implied = (own.rate * 1e12 * own.time_s / 2) ** (1 / 3)
@@ -43,10 +44,10 @@ def _square(key: str, own: Timing) -> Shape:
     return cells.shape(key)
 
 
-def _entry(line: int | None, key: str, row: dict[str, Any], source: Source) -> Entry:
+def _entry(line: int | None, key: str, row: dict[str, Any], source: ImportFile) -> Entry:
     options = source.options
     suffixes = list(dict.fromkeys(match[1] or "" for match in map(_SPEED.fullmatch, row) if match))
-    own = next((timing for suffix in _OWN if (timing := _timing(row, suffix)) != Timing()), None)
+    own = next((speed for suffix in _OWN if (speed := _speed(row, suffix)) != ReportedSpeed()), None)
     if own is None:
         raise BadValue("it has no avg_time or tflops of the kernel itself")
     variant, op = options.variant or "hipkittens", (options.op or "gemm").lower()
@@ -58,14 +59,14 @@ def _entry(line: int | None, key: str, row: dict[str, Any], source: Source) -> E
     wanted = [(options.baseline or "").lower(), *_LIBRARIES]
     for suffix in sorted(suffixes, key=lambda name: wanted.index(name) if name in wanted else len(wanted)):
         try:
-            if suffix not in _OWN and (timing := _timing(row, suffix)) != Timing():
-                entry.baselines[_LIBRARIES.get(suffix, suffix)] = timing
+            if suffix not in _OWN and (speed := _speed(row, suffix)) != ReportedSpeed():
+                entry.baselines[_LIBRARIES.get(suffix, suffix)] = speed
         except BadValue as error:
             source.reject(line, f"only the baseline is left out: {error}")
     return entry
 
 
-def read(document: dict[str, Any], source: Source) -> Iterator[Entry]:
+def read(document: dict[str, Any], source: ImportFile) -> Iterator[Entry]:
     """Device and dtype are in the file's name, as in `mi355x_bf16_gemm.json`; its folder may be wrong."""
     options, name = source.options, source.path.name.lower()
     spec, dtype = find_spec(name), re.search(r"(bf16|fp16|fp32|fp8|fp6|fp4)", name)

@@ -1,15 +1,16 @@
-"""The JSON of nvbench. Each state is a result, its axes the shape, and its mean cold GPU time the time."""
+"""The JSON of nvbench. Each state is a result, its axes the shape, and its mean time the time."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from flopwatch.importers import cells
-from flopwatch.importers.entries import BadValue, Entry, Source, Timing, positive
+from flopwatch.importers.cells import BadValue, positive
+from flopwatch.importers.entries import Entry, ImportFile, ReportedSpeed
 
 NAME = "nvbench"
 
-_TIME = "nv/cold/time/gpu/mean"
-_BANDWIDTH = "nv/cold/bw/global/bytes_per_second"
+_GPU_TIME, _CPU_TIME = "nv/cold/time/gpu/mean", "nv/cpu_only/time/cpu/mean"
+_BANDWIDTHS = {"nv/cold/bw/global/bytes_per_second", "nv/cpu_only/bw/global/bytes_per_second"}
 
 
 def recognises(document: dict[str, Any]) -> bool:
@@ -17,7 +18,7 @@ def recognises(document: dict[str, Any]) -> bool:
 
 
 def _entry(
-    line: int | None, name: str, state: dict[str, Any], document: dict[str, Any], source: Source
+    line: int | None, name: str, state: dict[str, Any], document: dict[str, Any], source: ImportFile
 ) -> Entry:
     options = source.options
     names = {device["id"]: device["name"] for device in document["devices"]}
@@ -26,11 +27,13 @@ def _entry(
         name,
         options.op or "benchmark",
         {axis["name"]: cells.option(str(axis["value"])) for axis in state.get("axis_values") or ()},
-        Timing(),
-        device=names.get(state["device"]),
-        backend="cuda",
+        ReportedSpeed(),
+        device="CPU" if state["device"] is None else names.get(state["device"]),
+        backend="cpu" if state["device"] is None else "cuda",
         environment={"nvbench": document["meta"]["version"]["nvbench"]["string"]},
     )
+    entry.former, entry.shape = {"shape": entry.shape}, (options.shape or {}) | entry.shape
+    entry.columns, entry.unread = {"device_id": str(state["device"])}, ["device_id"]
     if state.get("is_skipped"):
         entry.status, entry.reason = "unsupported", state.get("skip_reason")
         return entry
@@ -40,15 +43,18 @@ def _entry(
         for datum in summary.get("data") or ()
         if datum["name"] == "value"
     }
-    if _TIME not in summaries:
-        raise BadValue(f"it has no {_TIME}")
-    entry.timing.time_s = positive(summaries[_TIME], _TIME)
-    if _BANDWIDTH in summaries:
-        entry.unit, entry.bytes = "GB/s", positive(summaries[_BANDWIDTH], _BANDWIDTH) * entry.timing.time_s
+    tag = _CPU_TIME if _CPU_TIME in summaries and _GPU_TIME not in summaries else _GPU_TIME
+    if tag not in summaries:
+        raise BadValue(f"it has no {tag}")
+    entry.speed.time_s = positive(summaries[tag], tag)
+    if tag == _CPU_TIME:
+        entry.device, entry.backend = "CPU", "cpu"
+    for bandwidth in summaries.keys() & _BANDWIDTHS:
+        entry.unit, entry.bytes = "GB/s", positive(summaries[bandwidth], bandwidth) * entry.speed.time_s
     return entry
 
 
-def read(document: dict[str, Any], source: Source) -> Iterator[Entry]:
+def read(document: dict[str, Any], source: ImportFile) -> Iterator[Entry]:
     find = source.line_finder()
     for benchmark in document["benchmarks"]:
         with source.entry(None):

@@ -12,6 +12,7 @@ from flopwatch.analysis.counters.formula import (
     share_of_peak_bytes,
     share_of_peak_flops,
 )
+from flopwatch.analysis.counters.tally import CLOCK_SLACK
 
 _MOPS = "SQ_INSTS_VALU_MFMA_MOPS_"
 _MOPS_DTYPES = {
@@ -32,7 +33,6 @@ _READS = {
     "gfx950": ["TCC_EA0_RDREQ_128B_sum", "TCC_EA0_RDREQ_64B_sum", "TCC_EA0_RDREQ_32B_sum"],
 }
 _SIMDS, _WAVE_SLOTS = 4, 32
-_CLOCK_SLACK = 1.02
 
 
 def counter_sets(arch: str) -> dict[str, list[str]]:
@@ -56,9 +56,9 @@ def _clock_ghz(c: Inputs) -> float:
     if CYCLES not in c.counters:
         raise Withheld(f"{CYCLES} was not collected")
     chiplets = known(c.hardware.chiplets, "the number of XCDs is unknown")
-    ghz = known(c.tally.cycles_per_ns, "without timestamps, the cycle count cannot be checked") / chiplets
+    ghz = known(c.means.cycles_per_ns, "without timestamps, the cycle count cannot be checked") / chiplets
     most = c.hardware.max_clock_mhz
-    if most and ghz * 1e3 > most * _CLOCK_SLACK:
+    if most and ghz * 1e3 > most * CLOCK_SLACK:
         raise Withheld(
             f"the cycle count implies {ghz:.2f} GHz on a {most / 1e3:.1f} GHz part: the kernel is too short"
         )
@@ -151,7 +151,7 @@ FORMULAS: dict[str, Formula] = {
     ),
     "read_bytes": _read_bytes,
     "write_bytes": _write_bytes,
-    "scratch_bytes": lambda c: known(c.tally.launch.scratch_bytes, "the file does not give it"),
+    "scratch_bytes": lambda c: known(c.means.launch.scratch_bytes, "the file does not give it"),
     "scratch_traffic_pct": never("AMD's counters do not tell scratch from global accesses"),
     # SQ_WAVE_CYCLES ticks once in four cycles.
     "occupancy_pct": either(

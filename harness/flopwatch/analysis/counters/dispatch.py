@@ -1,6 +1,5 @@
-"""What readers yield, and how dispatches add up."""
+"""A kernel's dispatch as a profiler reports it, the checks on its counters, and how dispatches add up."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -19,8 +18,11 @@ _COUNTS = ("SQ_", "SQC_", "TCC_", "TCP_", "TA_", "TD_", "GRBM_", "SPI_", "CPC_",
 
 
 @dataclass(frozen=True)
-class Launch:
-    """As the profiler reports it. On gfx950 its register counts may be halved: use the compiler's."""
+class LaunchConfig:
+    """A dispatch's grid and resources, as the profiler reports them.
+
+    On gfx950 its register counts may be halved: use the compiler's. `grid` is Nsight Compute's, by axis.
+    """
 
     workgroups: int | None = None
     workgroup_size: int | None = None
@@ -28,6 +30,7 @@ class Launch:
     scratch_bytes: int | None = None
     reported_vgprs: int | None = None
     reported_agprs: int | None = None
+    grid: tuple[int, ...] | None = field(default=None, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -39,13 +42,13 @@ class Dispatch:
     process: str = ""
     agent: str = ""
     duration_ns: int | None = None
-    launch: Launch = Launch()
+    launch: LaunchConfig = LaunchConfig()
     counters: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
-class Source:
-    """What a file says beside its dispatches. It is complete once they have all been read."""
+class FileInfo:
+    """A profiler file's tool, GPUs and warnings. It is complete once all its dispatches have been read."""
 
     tool: str = "rocprofv3"
     agents: dict[str, Hardware] = field(default_factory=dict)
@@ -58,60 +61,14 @@ def fault_in(dispatch: Dispatch) -> str | None:
     for name, value in counters.items():
         if not 0 <= value < _WRAPPED and (name.startswith(_COUNTS) or name.endswith(".sum")):
             return f"{name} is {value:g}, which no counter can be"
-    for name in _NEVER_ZERO:
-        if counters.get(name) == 0:
+        if not value and name.removesuffix("_sum") in _NEVER_ZERO:
             return f"{name} is 0 for a kernel that ran: the counters were not counting"
-    launch, waves = dispatch.launch, counters.get("SQ_WAVES")
+    launch, waves = dispatch.launch, counters.get("SQ_WAVES", counters.get("SQ_WAVES_sum"))
     if waves is not None and launch.workgroups and launch.workgroup_size:
         launched = launch.workgroups * -(-launch.workgroup_size // 64)
         if waves < launched / 2:
             return f"SQ_WAVES is {waves:g} where {launched} were launched: part of the chip was not counted"
     return None
-
-
-@dataclass
-class Tally:
-    """Running means over the dispatches of one kernel, in constant memory."""
-
-    launch: Launch = field(default_factory=Launch)
-    fault: str | None = None
-    _sums: dict[str, list[float]] = field(default_factory=dict)
-    # Sum and count of durations: of all dispatches, and of those that also counted cycles.
-    _durations: list[int] = field(default_factory=lambda: [0, 0])
-    _clocked: list[float] = field(default_factory=lambda: [0.0, 0.0])
-
-    def add(self, dispatch: Dispatch) -> None:
-        self.launch = dispatch.launch
-        self.fault = self.fault or fault_in(dispatch)
-        for name, value in dispatch.counters.items():
-            if not math.isfinite(value):
-                continue
-            if total := self._sums.get(name):
-                total[0] += value
-                total[1] += 1
-            else:
-                self._sums[name] = [value, 1]
-        if dispatch.duration_ns:
-            self._durations[0] += dispatch.duration_ns
-            self._durations[1] += 1
-            if CYCLES in dispatch.counters:
-                self._clocked[0] += dispatch.counters[CYCLES]
-                self._clocked[1] += dispatch.duration_ns
-
-    @property
-    def counters(self) -> dict[str, float]:
-        return {name: total / count for name, (total, count) in self._sums.items() if math.isfinite(total)}
-
-    @property
-    def duration_ns(self) -> float | None:
-        total, count = self._durations
-        return total / count if count else None
-
-    @property
-    def cycles_per_ns(self) -> float | None:
-        """AMD's cycles, summed over chiplets, over the time of the very passes that counted them."""
-        cycles, time_ns = self._clocked
-        return cycles / time_ns if time_ns else None
 
 
 def _adds_up(name: str) -> bool:

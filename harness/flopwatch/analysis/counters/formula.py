@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from flopwatch.analysis.counters.dispatch import Tally
 from flopwatch.analysis.counters.hardware import Hardware
+from flopwatch.analysis.counters.tally import Means
 
 
 class Withheld(Exception):
@@ -11,9 +11,9 @@ class Withheld(Exception):
 
 
 class Inputs:
-    def __init__(self, tally: Tally, hardware: Hardware | None) -> None:
-        self.tally, self.known_hardware = tally, hardware
-        self.counters = tally.counters
+    def __init__(self, means: Means, hardware: Hardware | None) -> None:
+        self.means, self.known_hardware = means, hardware
+        self.counters = means.counters
 
     def has(self, name: str) -> bool:
         return name in self.counters or name.removesuffix("_sum") in self.counters
@@ -32,7 +32,7 @@ class Inputs:
 
     @property
     def duration_ns(self) -> float:
-        return known(self.tally.duration_ns, "the file has no usable timestamps")
+        return known(self.means.duration_ns, "the file has no usable timestamps")
 
 
 Formula = Callable[[Inputs], float]

@@ -1,13 +1,14 @@
-"""From a kernel's counters to its metrics. A metric is right, or None with a reason."""
+"""Derives a kernel's metrics from its counters. A metric is right, or None with a reason."""
 
 import math
 from dataclasses import dataclass
 
 from flopwatch.analysis.counters import amd, nvidia
 from flopwatch.analysis.counters.catalogue import METRICS
-from flopwatch.analysis.counters.dispatch import NCU, Tally
+from flopwatch.analysis.counters.dispatch import NCU
 from flopwatch.analysis.counters.formula import Formula, Inputs, Withheld, known
 from flopwatch.analysis.counters.hardware import Hardware
+from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core.records import Profile
 
 # A share's two counters may come from different passes, so it can stray a little out of range.
@@ -16,18 +17,22 @@ _STRAY_PCT = 3.0
 _CEILINGS_PCT = {"compute_pct": 110.0, "memory_pct": 300.0}
 _SHARED: dict[str, Formula] = {
     "duration_ns": lambda inputs: inputs.duration_ns,
-    "workgroups": lambda inputs: known(inputs.tally.launch.workgroups, "the file does not give the grid"),
+    "workgroups": lambda inputs: known(inputs.means.launch.workgroups, "the file does not give the grid"),
 }
 
 
 @dataclass(frozen=True)
 class Derived:
-    """With a `fault` the collection is not valid, and has no metric."""
+    """A kernel's counters and metrics. With a `fault` it is not valid, and has no metric.
+
+    `note` says which launches were left out of the means.
+    """
 
     counters: dict[str, float]
     metrics: dict[str, float | None]
     withheld: dict[str, str]
     fault: str | None
+    note: str | None = None
 
     def record(
         self, identity: str, result: str, baseline: str | None, tool: str, kernels: list[str]
@@ -38,7 +43,7 @@ class Derived:
             baseline=baseline,
             tool=tool,
             valid=self.fault is None,
-            reason=self.fault,
+            reason=self.fault or self.note,
             kernels=kernels,
             counters=self.counters,
             metrics=self.metrics,
@@ -58,7 +63,7 @@ def _plausible(name: str, value: float) -> float:
     raise Withheld(f"its counters disagree: they give {value:.4g}")
 
 
-def _silent(counters: dict[str, float]) -> str | None:
+def _all_zero(counters: dict[str, float]) -> str | None:
     """A kernel may leave one block untouched, but not several at once."""
     blocks = {name.partition("_")[0] for name in counters}
     if len(blocks) > 1 and not any(counters.values()):
@@ -68,10 +73,10 @@ def _silent(counters: dict[str, float]) -> str | None:
 
 def derive(tally: Tally, tool: str, hardware: Hardware | None, dispatches: int | None = None) -> Derived:
     """`dispatches` is the number of kernels in a launch, where the tally is of whole launches."""
-    inputs = Inputs(tally, hardware)
+    inputs = Inputs(tally.means(hardware), hardware)
     formulas = _SHARED | (nvidia.FORMULAS if tool == NCU else amd.FORMULAS)
     formulas["dispatches"] = lambda _: known(dispatches, "the file does not say which kernels make a launch")
-    fault = tally.fault or _silent(inputs.counters)
+    fault = tally.fault or _all_zero(inputs.counters)
     metrics: dict[str, float | None] = dict.fromkeys(METRICS)
     withheld = {}
     for name in METRICS:
@@ -81,4 +86,4 @@ def derive(tally: Tally, tool: str, hardware: Hardware | None, dispatches: int |
             metrics[name] = _plausible(name, formulas[name](inputs))
         except Withheld as reason:
             withheld[name] = str(reason)
-    return Derived(inputs.counters, metrics, withheld, fault)
+    return Derived(inputs.counters, metrics, withheld, fault, inputs.means.note)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -8,17 +8,19 @@ from flopwatch.cli import options
 from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
-from flopwatch.core.records import Attachment, Profile
-from flopwatch.counters.attachments import attach_path
-from flopwatch.importers.profilers.attach import adopt, only
-from flopwatch.importers.profilers.summary import Kernel, summarise
-from flopwatch.workflows.destination import open_database
+from flopwatch.core.records import Attachment
+from flopwatch.importers.profilers.attach import select_kernels
+from flopwatch.importers.profilers.summary import KernelSummary, summarise
+from flopwatch.workflows.store_counters import store_counters
 
 _FULL_KERNELS, _FULL_COUNTERS = 5, 30
 
 
-def _print_kernel(kernel: Kernel, *, in_full: bool) -> None:
-    say(f"\n{kernel.name[:160]}: {kernel.dispatches} dispatch{'es' * (kernel.dispatches > 1)}")
+def _print_kernel(kernel: KernelSummary, *, in_full: bool) -> None:
+    grid = f" of {kernel.launch.workgroups:,} workgroups" if kernel.launch.workgroups else ""
+    say(f"\n{kernel.name[:160]}: {kernel.dispatches} dispatch{'es' * (kernel.dispatches > 1)}{grid}")
+    if kernel.note:
+        say(f"note: {kernel.note}")
     if not kernel.valid:
         say(f"not valid: {kernel.reason}")
     rows = [
@@ -49,6 +51,9 @@ def command(
     kernel: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Only kernels whose names hold this.")
     ] = None,
+    workgroups: Annotated[
+        int | None, typer.Option(metavar="N", help="Only launches of this many workgroups.")
+    ] = None,
     result: Annotated[
         str | None, typer.Option(metavar="ID", help="Store the counters on this result.")
     ] = None,
@@ -59,6 +64,7 @@ def command(
         list[Path] | None,
         typer.Option(metavar="PATH", help="Keep a file or folder with the result; repeatable."),
     ] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="If 1,234 is ambiguous.")] = None,
     db: options.DbOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -67,24 +73,19 @@ def command(
         raise InputError("name a profiler's FILE to read", code="usage")
     if result is None and (attach or baseline):
         raise InputError("--attach and --baseline need a --result", code="usage")
-    summary = summarise(files or [], arch)
-    if kernel is not None:
-        summary = only(summary, kernel)
-    records: list[Profile | Attachment] = []
+    summary = summarise(files or [], arch, decimal)
+    if kernel is not None or workgroups is not None:
+        summary = select_kernels(summary, kernel or "", workgroups)
+    records = []
     if result is not None:
-        from flopwatch.store.queries.detail import get_result
-
-        with open_database(db) as store:
-            with store.read() as connection:
-                detail = get_result(connection, result)
-            records += [adopt(summary, detail, baseline, filtered=kernel is not None)] if files else []
-            records += [attach_path(result, path) for path in attach or []]
-            store.add(records)
+        counted = summary if files else None
+        records = store_counters(db, result, counted, baseline, attach or [], filtered=kernel is not None)
     kernels = summary.kernels()
     for note in summary.notes:
         warn(f"note: {note}")
     if as_json:
-        about = {"tool": summary.tool, "device": summary.device, "notes": summary.notes}
+        notes = summary.notes + [f"{each.name[:160]}: {each.note}" for each in kernels if each.note]
+        about = {"tool": summary.tool, "device": summary.device, "notes": notes}
         emit_json({"kernels": kernels, **about, "stored": [record.id for record in records]})
         return
     if device := summary.device:

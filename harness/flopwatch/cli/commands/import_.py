@@ -1,75 +1,16 @@
-import shutil
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import replace
-from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from flopwatch.cli.options import DbOption, JsonOption
 from flopwatch.cli.output import emit_json, say
-from flopwatch.core import runfile
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
-from flopwatch.core.git import Repository
-from flopwatch.core.records import Commit
-from flopwatch.workflows.destination import open_database
-
-if TYPE_CHECKING:
-    from flopwatch.store import Store
-
-_MOST_REJECTIONS = 10_000
 
 
 def _text(name: str, help: str) -> Any:
     return typer.Option(metavar=name, help=help, rich_help_panel="What a file lacks")
-
-
-def _files(paths: list[Path]) -> list[Path]:
-    found: list[Path] = []
-    for path in paths:
-        if path.is_dir():
-            inside = runfile.find(path)
-            if not inside:
-                raise InputError(f"{path} is a folder with no run files: name the files to import")
-            found += inside
-        elif path.exists() or str(path) == "-":
-            found.append(path)
-        else:
-            raise InputError(f"{path} does not exist: check the path")
-    return found
-
-
-@contextmanager
-def _spooled(path: Path) -> Iterator[Path]:
-    """A pipe's content as a file, since an importer reads it more than once."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "a pipe"
-        with (
-            nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as pipe,
-            copy.open("wb") as file,
-        ):
-            shutil.copyfileobj(pipe, file)
-        yield copy
-
-
-def _find_commit(store: "Store", repository: Repository | None, project: str, name: str) -> Commit:
-    """What the checkout knows of a commit, else the full SHA that the database has for a prefix."""
-    from flopwatch.store.queries.commits import with_prefix
-
-    if repository and (sha := repository.resolve(name)):
-        return repository.ancestry(sha, 1)[0]
-    if len(name) < 40:
-        with store.read() as connection:
-            known = with_prefix(connection, name, project)
-        if len(known) > 1:
-            raise InputError(f"the commit '{name}' is ambiguous: {', '.join(each.sha for each in known)}")
-        name = known[0].sha if known else name
-    return Commit(sha=name.lower())
 
 
 def command(
@@ -87,6 +28,22 @@ def command(
         str | None, _text("NAME", "The baseline's name, or which of several is the main one.")
     ] = None,
     forge_url: Annotated[str | None, _text("URL", "The repository's page, for links to commits.")] = None,
+    unit: Annotated[
+        str | None, _text("UNIT", "Of a table's speeds: tflops, gflops, gbps, s, ms, us, ns.")
+    ] = None,
+    shape_column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TITLE", help="Make this column part of the shape; repeatable."),
+    ] = None,
+    variant_column: Annotated[
+        str | None, typer.Option(metavar="TITLE", help="The column that names the variant, or none.")
+    ] = None,
+    max_err_ratio: Annotated[
+        float | None, typer.Option(metavar="SHARE", min=0, help="The errRatio that AITER's tuner was given.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Retract what was stored of these rows under other names.")
+    ] = False,
     decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="If 1,234 is ambiguous.")] = None,
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, typer.Option(help="If 01/02/2025 is ambiguous.")
@@ -97,11 +54,12 @@ def command(
     """Store run files, tables, and the results of other benchmark tools."""
     from flopwatch import importers
     from flopwatch.core.project import Project
-    from flopwatch.importers import cells
-    from flopwatch.service.local import LocalService
+    from flopwatch.importers import cells, columns
+    from flopwatch.workflows.import_files import import_files
 
-    paths, here = _files(files), Project.find()
-    repository = here.repository
+    here = Project.find()
+    if unit and not columns.unit_named(unit):
+        raise InputError(f"--unit {unit} is none of tflops, gflops, gbps, s, ms, us and ns")
     if commit and not cells.is_sha(commit):
         commit = here.require_repository().require(commit)
     try:
@@ -119,44 +77,26 @@ def command(
             forge_url=forge_url,
             decimal=decimal,
             date_order=date_order,
-            note=warn,
+            unit=unit and columns.unit_named(unit),
+            shape_columns=tuple(shape_column or ()),
+            variant_column=variant_column,
+            max_err_ratio=max_err_ratio,
         )
     except ValueError as error:
         raise InputError(str(error)) from error
 
-    imported = duplicates = rejections = 0
-    rejected: list[dict[str, object]] = []
-    unread: list[str] = []
-
-    def reject(path: Path, line: int | None, reason: str) -> None:
-        nonlocal rejections
-        rejections += 1
-        if rejections <= _MOST_REJECTIONS:
-            rejected.append({"file": str(path), "line": line, "reason": reason})
-
-    with open_database(db) as store:
-        find = lru_cache(maxsize=4096)(partial(_find_commit, store, repository, options.project))
-        options = replace(options, find_commit=find)
-        for path in paths:
-            try:
-                with nullcontext(path) if path.is_file() else _spooled(path) as readable:
-                    added = store.add(importers.read(readable, options, partial(reject, path)))
-            except InputError as error:
-                unread.append(f"cannot import {path}: {error.message}")
-                reject(path, None, error.message)
-                continue
-            imported, duplicates = imported + added.new, duplicates + added.duplicates
-            for reason in added.rejected:
-                reject(path, None, reason)
-        LocalService(store).analyse()
-
-    if len(unread) == len(paths):
-        raise InputError("; ".join(unread))
+    report = import_files(files, options, db, here.repository, replacing=replace)
+    for note in report.notes:
+        warn(note)
     if as_json:
-        emit_json({"imported": imported, "duplicates": duplicates, "rejected": rejected})
+        emit_json(
+            {key: getattr(report, key) for key in ("imported", "duplicates", "replaced", "rejected", "notes")}
+        )
     else:
-        for each in rejected[:50]:
+        for each in report.rejected[:50]:
             warn(f"{each['file']}{f':{line}' if (line := each['line']) else ''}: {each['reason']}")
-        say(f"{imported:,} imported, {duplicates:,} already stored, {rejections:,} rejected.")
-    if unread or (rejections and not imported + duplicates):
+        replaced = f" {report.replaced:,} replaced," if replace else ""
+        stored = f"{report.imported:,} imported, {report.duplicates:,} already stored,"
+        say(f"{stored}{replaced} {report.rejections:,} rejected.")
+    if report.unread or (report.rejections and not report.imported + report.duplicates):
         raise typer.Exit(2)

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from flopwatch.analysis.counters.dispatch import Dispatch, Launch, Source
+from flopwatch.analysis.counters.dispatch import Dispatch, FileInfo, LaunchConfig
 from flopwatch.analysis.counters.hardware import of_agent
-from flopwatch.importers.profilers.table import Table, whole
+from flopwatch.importers.profilers.numbers import NumberParser, whole
+from flopwatch.importers.table_reader import TextTable
 
-_HEADER = re.compile(r'(^|,)"?(Kernel_?Name|Agent_Type|gpu_arch)"?(,|\s*$)')
+_SIGNS = {"kernel_name", "kernelname", "agent_type", "gpu_arch"}
 # A wide table's columns that are not counters. Merged passes repeat some, numbered.
 _NOT_A_COUNTER = re.compile(
     r"(index|kind|guid|(dispatch|gpu|agent|queue|stream|thread|process|kernel|correlation)[_-]id|kernel_?name"
@@ -26,20 +27,24 @@ _RESOURCES = (
 )
 
 
-def recognises(line: str) -> bool:
-    return _HEADER.search(line) is not None
+def recognises(titles: list[str]) -> bool:
+    return not _SIGNS.isdisjoint(map(str.lower, titles))
+
+
+def least_cells(table: TextTable) -> int | None:
+    return None
 
 
 @lru_cache(1024)
-def _launch(grid: tuple[str, ...], workgroup: tuple[str, ...], resources: tuple[str, ...]) -> Launch:
+def _launch(grid: tuple[str, ...], workgroup: tuple[str, ...], resources: tuple[str, ...]) -> LaunchConfig:
     # A grid is given in work-items.
     items, size = (math.prod(map(whole, cells)) if cells and all(cells) else 0 for cells in (grid, workgroup))
     workgroups = -(-items // size) if items and size else None
-    return Launch(workgroups, size or None, *(whole(cell) if cell else None for cell in resources))
+    return LaunchConfig(workgroups, size or None, *(whole(cell) if cell else None for cell in resources))
 
 
 class _Columns:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TextTable) -> None:
         self.table = table
         self.kernel = table.required("Kernel_Name", "KernelName")
         self.number = table.column("Dispatch_Id", "Index", "Correlation_Id")
@@ -81,34 +86,35 @@ class _Columns:
         )
 
 
-def _long(table: Table) -> Iterator[Dispatch]:
+def _long(table: TextTable, rows: Iterator[list[str]], numbers: NumberParser) -> Iterator[Dispatch]:
     columns = _Columns(table)
     name, value = table.required("Counter_Name"), table.required("Counter_Value")
     places = (columns.number, columns.process, columns.agent, columns.start, columns.end, columns.kernel)
     identity = [place for place in places if place is not None]
     dispatch, its_key = None, None
-    for place, row in enumerate(table.rows()):
+    for place, row in enumerate(rows):
         key = [row[at] for at in identity]
         if dispatch is None or key != its_key:
             if dispatch:
                 yield dispatch
             dispatch, its_key = columns.dispatch(row, place), key
         # Rows of one counter in one dispatch are its instances.
-        dispatch.counters[row[name]] = dispatch.counters.get(row[name], 0.0) + float(row[value])
+        count = numbers.parse(row[value], table.line)
+        dispatch.counters[row[name]] = dispatch.counters.get(row[name], 0.0) + count
     if dispatch:
         yield dispatch
 
 
-def _wide(table: Table) -> Iterator[Dispatch]:
+def _wide(table: TextTable, rows: Iterator[list[str]], numbers: NumberParser) -> Iterator[Dispatch]:
     columns = _Columns(table)
-    counters = [(at, name) for at, name in enumerate(table.header) if not _NOT_A_COUNTER.fullmatch(name)]
-    for place, row in enumerate(table.rows()):
+    counters = [(at, name) for at, name in enumerate(table.titles) if not _NOT_A_COUNTER.fullmatch(name)]
+    for place, row in enumerate(rows):
         dispatch = columns.dispatch(row, place)
-        dispatch.counters = {name: float(row[at]) for at, name in counters if row[at]}
+        dispatch.counters = {name: numbers.parse(row[at], table.line) for at, name in counters if row[at]}
         yield dispatch
 
 
-def _agents(table: Table, source: Source) -> None:
+def _agents(table: TextTable, rows: Iterator[list[str]], info: FileInfo) -> None:
     """rocprofv3's agent_info.csv, or rocprof-compute's sysinfo.csv."""
     kind, node = table.column("Agent_Type"), table.column("Logical_Node_Id", "Node_Id")
     arch = table.required("gpu_arch", "Name")
@@ -121,21 +127,20 @@ def _agents(table: Table, source: Source) -> None:
             ("Max_Engine_Clk_Fcompute", "max_sclk"),
         )
     ]
-    for row in table.rows():
+    for row in rows:
         if kind is None or row[kind] == "GPU":
-            numbers = [whole(row[at]) if at is not None and row[at] else 0 for at in figures]
-            source.agents["" if node is None else row[node]] = of_agent(row[arch], *numbers)
+            values = [whole(row[at]) if at is not None and row[at] else 0 for at in figures]
+            info.agents["" if node is None else row[node]] = of_agent(row[arch], *values)
 
 
-def read(table: Table, source: Source) -> Iterator[Dispatch]:
-    try:
-        if table.column("Kernel_Name", "KernelName") is None:
-            _agents(table, source)
-            return
-        if table.column("KernelName") is not None:
-            source.tool = "rocprof"
-        elif table.column("LDS_Per_Workgroup") is not None:
-            source.tool = "rocprof-compute"
-        yield from _wide(table) if table.column("Counter_Name") is None else _long(table)
-    except ValueError as error:
-        raise table.bad_row(f"a cell is not the number that it should be: {error}") from error
+def read(
+    table: TextTable, rows: Iterator[list[str]], numbers: NumberParser, info: FileInfo
+) -> Iterator[Dispatch]:
+    if table.column("Kernel_Name", "KernelName") is None:
+        _agents(table, rows, info)
+        return
+    if table.column("KernelName") is not None:
+        info.tool = "rocprof"
+    elif table.column("LDS_Per_Workgroup") is not None:
+        info.tool = "rocprof-compute"
+    yield from (_wide if table.column("Counter_Name") is None else _long)(table, rows, numbers)

@@ -1,6 +1,7 @@
 """Turns counters that were collected by hand into a stored result's profile."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 from flopwatch.analysis.counters.dispatch import NCU
@@ -8,25 +9,36 @@ from flopwatch.analysis.counters.hardware import of_device
 from flopwatch.analysis.counters.metrics import derive
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.records import Profile
-from flopwatch.importers.profilers.summary import Summary, is_helper
+from flopwatch.importers.profilers.summary import CounterSummary, LaunchKey, is_helper
 from flopwatch.schemas import ResultDetail
 
 _LIBRARIES = ("Cijk_", "nvjet_", "cutlass", "xmma_gemm")
 
 
-def _kernel(summary: Summary, *, for_baseline: bool, filtered: bool) -> str:
-    names = list(summary.tallies)
+def _launch(summary: CounterSummary, *, for_baseline: bool, filtered: bool) -> LaunchKey:
+    every = names = list(dict.fromkeys(key.kernel for key in summary.tallies))
     if len(names) > 1 and not filtered:
         names = [name for name in names if not is_helper(name)]
         names = [name for name in names if any(sign in name for sign in _LIBRARIES) == for_baseline]
     if len(names) != 1:
-        listed = "; ".join(name[:60] for name in (names or list(summary.tallies))[:8])
+        listed = "; ".join(name[:60] for name in (names or every)[:8])
         raise InputError(f"one kernel's counters can be stored: choose with --kernel from {listed or 'none'}")
-    return names[0]
+    keys = [key for key in summary.tallies if key.kernel == names[0]]
+    if len(keys) > 1:
+        raise InputError(
+            f"{names[0][:60]} ran on several grids: choose with --workgroups from {_grids(keys)}"
+        )
+    return keys[0]
 
 
-def adopt(summary: Summary, detail: ResultDetail, baseline: str | None, *, filtered: bool) -> Profile:
-    """Of the variant, or of the named baseline. Storing it twice changes nothing."""
+def _grids(keys: Iterable[LaunchKey]) -> str:
+    return ", ".join(list(dict.fromkeys(str(key.workgroups) for key in keys))[:20])
+
+
+def to_profile(
+    summary: CounterSummary, detail: ResultDetail, baseline: str | None, *, filtered: bool
+) -> Profile:
+    """The profile of the result's variant, or of the named baseline. Storing it twice changes nothing."""
     result, device = detail.result, detail.run.device
     if result.status != "ok":
         raise InputError(f"result {result.id} is {result.status}, so its counters would mislead")
@@ -44,17 +56,21 @@ def adopt(summary: Summary, detail: ResultDetail, baseline: str | None, *, filte
             source = (hardware.name or hardware.arch) if hardware else summary.tool
             raise InputError(f"the counters come from {source}, and result {result.id} from {device.name}")
         hardware = its_own if its_own.units else hardware
-    name = _kernel(summary, for_baseline=baseline is not None, filtered=filtered)
-    derived = derive(summary.tallies[name], summary.tool, hardware)
+    key = _launch(summary, for_baseline=baseline is not None, filtered=filtered)
+    derived = derive(summary.tallies[key], summary.tool, hardware)
     side = baseline and baselines[baseline.lower()]
-    identity = hashlib.sha256(repr((result.id, side, name, derived.counters)).encode()).hexdigest()[:32]
-    return derived.record(identity, result.id, side, summary.tool, [name])
+    identity = hashlib.sha256(repr((result.id, side, key.kernel, derived.counters)).encode()).hexdigest()[:32]
+    return derived.record(identity, result.id, side, summary.tool, [key.kernel])
 
 
-def only(summary: Summary, text: str) -> Summary:
-    """Keeps the kernel of exactly this name, or else those whose names hold the text."""
-    names = [text] if text in summary.tallies else [name for name in summary.tallies if text in name]
-    if not names:
-        hint = suggest(text, {name.partition("(")[0][:60] for name in summary.tallies})
+def select_kernels(summary: CounterSummary, text: str = "", workgroups: int | None = None) -> CounterSummary:
+    """Keeps the kernel of this name, or else those whose names hold the text; on one grid, if given."""
+    keys = [key for key in summary.tallies if key.kernel == text]
+    keys = keys or [key for key in summary.tallies if text in key.kernel]
+    if not keys:
+        hint = suggest(text, {key.kernel.partition("(")[0][:60] for key in summary.tallies})
         raise InputError(f"no kernel's name holds '{text}': {hint[:600]}")
-    return replace(summary, tallies={name: summary.tallies[name] for name in names})
+    chosen = [key for key in keys if workgroups in (None, key.workgroups)]
+    if not chosen:
+        raise InputError(f"no launch has {workgroups} workgroups: choose from {_grids(keys)}")
+    return replace(summary, tallies={key: summary.tallies[key] for key in chosen})

@@ -7,9 +7,10 @@ from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
-from flopwatch.analysis.counters.dispatch import Dispatch, Launch, Source
+from flopwatch.analysis.counters.dispatch import Dispatch, FileInfo, LaunchConfig
 from flopwatch.analysis.counters.hardware import of_agent
-from flopwatch.importers.profilers.table import BadFile, whole
+from flopwatch.core.errors import InputError
+from flopwatch.importers.profilers.numbers import whole
 
 _COUNTERS = """
     SELECT kernel_name, dispatch_id, guid, agent_abs_index, "end" - start, grid_size, workgroup_size,
@@ -33,15 +34,15 @@ def _dispatch(row: tuple[object, ...]) -> Dispatch:
         str(guid),
         str(agent),
         duration_ns if isinstance(duration_ns, int) and duration_ns > 0 else None,
-        Launch(-(-items // size) if items and size else None, size, *resources),
+        LaunchConfig(-(-items // size) if items and size else None, size, *resources),
     )
 
 
-def _read(database: sqlite3.Connection, source: Source) -> Iterator[Dispatch]:
+def _read(database: sqlite3.Connection, info: FileInfo) -> Iterator[Dispatch]:
     for index, arch, extdata in database.execute(_AGENTS):
         details = json.loads(extdata or "{}")
         keys = ("device_id", "cu_count", "num_xcc", "max_engine_clk_fcompute")
-        source.agents[str(index)] = of_agent(str(arch), *(whole(str(details.get(key, 0))) for key in keys))
+        info.agents[str(index)] = of_agent(str(arch), *(whole(str(details.get(key, 0))) for key in keys))
     counted = set()
     for identity, rows in groupby(database.execute(_COUNTERS), lambda row: row[:-2]):
         dispatch = _dispatch(identity)
@@ -56,11 +57,11 @@ def _read(database: sqlite3.Connection, source: Source) -> Iterator[Dispatch]:
             yield dispatch
 
 
-def read(path: Path, source: Source) -> Iterator[Dispatch]:
+def read(path: Path, info: FileInfo) -> Iterator[Dispatch]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            yield from _read(database, source)
+            yield from _read(database, info)
     except (sqlite3.Error, ValueError, TypeError, AttributeError) as error:
-        raise BadFile(
+        raise InputError(
             f"it is not a whole rocpd database ({str(error)[:100]}): profile again, with --output-format csv"
         ) from error

@@ -5,16 +5,17 @@ import math
 from collections.abc import Iterator
 from typing import IO, Any
 
-from flopwatch.analysis.counters.dispatch import Dispatch, Launch, Source
+from flopwatch.analysis.counters.dispatch import Dispatch, FileInfo, LaunchConfig
 from flopwatch.analysis.counters.hardware import of_agent
-from flopwatch.importers.profilers.table import BadFile, whole
+from flopwatch.core.errors import InputError
+from flopwatch.importers.profilers.numbers import whole
 
 _ROOT = "rocprofiler-sdk-tool"
 _GPU = 2
 
 
-def recognises(start: bytes) -> bool:
-    return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and _ROOT.encode() in start
+def recognises(head: str) -> bool:
+    return head.lstrip().startswith("{") and _ROOT in head
 
 
 def _number(value: object) -> int:
@@ -35,16 +36,18 @@ def _dispatch(data: dict[str, Any], symbols: dict[int, Any], process: str) -> Di
         process,
         str(info["agent_id"]["handle"]),
         duration_ns if duration_ns > 0 else None,
-        Launch(-(-items // size), size, *(_number(symbol[key]) if key in symbol else None for key in keys)),
+        LaunchConfig(
+            -(-items // size), size, *(_number(symbol[key]) if key in symbol else None for key in keys)
+        ),
     )
 
 
-def _process(tool: dict[str, Any], source: Source) -> Iterator[Dispatch]:
+def _process(tool: dict[str, Any], info: FileInfo) -> Iterator[Dispatch]:
     for agent in tool["agents"]:
         if agent["type"] == _GPU:
             keys = ("device_id", "cu_count", "num_xcc", "max_engine_clk_fcompute")
             figures = (_number(agent.get(key, 0)) for key in keys)
-            source.agents[str(agent["id"]["handle"])] = of_agent(str(agent["name"]), *figures)
+            info.agents[str(agent["id"]["handle"])] = of_agent(str(agent["name"]), *figures)
     symbols = {symbol["kernel_id"]: symbol for symbol in tool["kernel_symbols"]}
     names = {counter["id"]["handle"]: str(counter["name"]) for counter in tool.get("counters", [])}
     process = str(tool.get("metadata", {}).get("pid", ""))
@@ -63,17 +66,17 @@ def _process(tool: dict[str, Any], source: Source) -> Iterator[Dispatch]:
             yield dispatch
 
 
-def read(text: IO[str], source: Source) -> Iterator[Dispatch]:
+def read(text: IO[str], info: FileInfo) -> Iterator[Dispatch]:
     try:
         document = json.load(text)
     except (ValueError, RecursionError) as error:
-        raise BadFile(f"its JSON is cut off or damaged ({error}): profile again") from error
+        raise InputError(f"its JSON is cut off or damaged ({error}): profile again") from error
     try:
         tools = document[_ROOT]
         for tool in tools if isinstance(tools, list) else [tools]:
-            yield from _process(tool, source)
+            yield from _process(tool, info)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise BadFile(
+        raise InputError(
             f"it is not laid out as rocprofv3's JSON is ({type(error).__name__}: {str(error)[:100]}): "
             "profile with --output-format csv"
         ) from error

@@ -1,14 +1,17 @@
-"""Sums up profilers' files by kernel. Several files are the passes, or the repeats, of one program."""
+"""Summarises profilers' files by kernel and grid. Several files are passes or repeats of one program."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from flopwatch.analysis.counters.dispatch import NCU, Dispatch, Launch, Source, Tally
+from flopwatch.analysis.counters.dispatch import NCU, Dispatch, FileInfo, LaunchConfig
 from flopwatch.analysis.counters.hardware import Hardware, named
 from flopwatch.analysis.counters.metrics import derive
+from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core.errors import InputError
+from flopwatch.importers.cells import DecimalMark
 from flopwatch.importers.profilers import read_dispatches
 
 _SUFFIXES = ("counter_collection.csv", "pmc_perf.csv", "_results.db", "_results.json", "kernel_trace.csv")
@@ -22,42 +25,55 @@ def is_helper(kernel: str) -> bool:
     )
 
 
+class LaunchKey(NamedTuple):
+    """What launches must share to be averaged: those of one kernel on two grids do different work."""
+
+    kernel: str
+    workgroups: int | None
+    workgroup_size: int | None
+    grid: tuple[int, ...] | None
+
+
 @dataclass(frozen=True)
-class Kernel:
-    """`counters` are means for one dispatch. `withheld` says why a metric is None."""
+class KernelSummary:
+    """One kernel on one grid. `counters` are means for one dispatch, and `note` says what they leave out."""
 
     name: str
     dispatches: int
     valid: bool
     reason: str | None
-    launch: Launch
+    launch: LaunchConfig
     counters: dict[str, float]
     metrics: dict[str, float | None]
     withheld: dict[str, str]
+    note: str | None
 
 
 @dataclass
-class Summary:
+class CounterSummary:
+    """The dispatches of a set of files, tallied."""
+
     tool: str
     device: Hardware | None
-    tallies: dict[str, Tally]
-    dispatches: dict[str, int]
+    tallies: dict[LaunchKey, Tally]
+    dispatches: dict[LaunchKey, int]
     notes: list[str] = field(default_factory=list)
 
-    def kernels(self) -> list[Kernel]:
+    def kernels(self) -> list[KernelSummary]:
         """The one that took the most time first, and helpers last."""
         kernels = []
-        for name, tally in self.tallies.items():
+        for key, tally in self.tallies.items():
             found = derive(tally, self.tool, self.device)
-            kernel = Kernel(
-                name=name,
-                dispatches=self.dispatches[name],
+            kernel = KernelSummary(
+                name=key.kernel,
+                dispatches=self.dispatches[key],
                 valid=found.fault is None,
                 reason=found.fault,
                 launch=tally.launch,
                 counters=found.counters,
                 metrics=found.metrics,
                 withheld=found.withheld,
+                note=found.note,
             )
             kernels.append(kernel)
         return sorted(
@@ -97,11 +113,11 @@ def _agents_beside(path: Path) -> dict[str, Hardware]:
         for suffix in ("counter_collection.csv", "kernel_trace.csv")
         if name.endswith(suffix)
     ]
-    source = Source()
+    info = FileInfo()
     for beside in lists or [path.with_name("sysinfo.csv")] * (name == "pmc_perf.csv"):
         if beside.is_file():
-            list(read_dispatches(beside, source))
-    return source.agents
+            list(read_dispatches(beside, info))
+    return info.agents
 
 
 def _one_device(found: set[Hardware], given: Hardware | None, notes: list[str]) -> Hardware | None:
@@ -117,35 +133,39 @@ def _one_device(found: set[Hardware], given: Hardware | None, notes: list[str]) 
     return device
 
 
-def summarise(paths: Sequence[Path], arch: str | None = None) -> Summary:
+def summarise(
+    paths: Sequence[Path], arch: str | None = None, decimal: DecimalMark | None = None
+) -> CounterSummary:
     """Reads files, or folders of them. `arch` is an architecture or a card, for files that name none."""
     given = named(arch) if arch else None
-    tallies: dict[str, Tally] = defaultdict(Tally)
+    tallies: dict[LaunchKey, Tally] = defaultdict(Tally)
     # Files with the same counters hold different dispatches; other files hold the same ones again.
-    passes: dict[frozenset[str], Counter[str]] = defaultdict(Counter)
+    passes: dict[frozenset[str], Counter[LaunchKey]] = defaultdict(Counter)
     tools: dict[str, None] = {}
     devices: set[Hardware] = set()
     notes: list[str] = []
     for path in {path.resolve(): path for path in _files(paths)}.values():
-        source, seen = Source(), _Seen()
-        counts: Counter[str] = Counter()
+        info, seen = FileInfo(), _Seen()
+        counts: Counter[LaunchKey] = Counter()
         names: set[str] = set()
         agents: set[str] = set()
-        for dispatch in read_dispatches(path, source):
-            tallies[dispatch.kernel].add(dispatch)
-            counts[dispatch.kernel] += seen.is_new(dispatch)
+        for dispatch in read_dispatches(path, info, decimal):
+            launch = dispatch.launch
+            key = LaunchKey(dispatch.kernel, launch.workgroups, launch.workgroup_size, launch.grid)
+            tallies[key].add(dispatch)
+            counts[key] += seen.is_new(dispatch)
             names.update(dispatch.counters)
             agents.add(dispatch.agent)
         if counts:
             passes[frozenset(names)].update(counts)
-            tools[source.tool] = None
-        elif not source.agents:
+            tools[info.tool] = None
+        elif not info.agents:
             raise InputError(f"{path}: it holds no dispatch: no kernel ran, or none passed the filter")
-        known = source.agents or _agents_beside(path)
+        known = info.agents or _agents_beside(path)
         devices |= {known[agent] for agent in agents if agent in known} or set(known.values())
-        notes += [f"{path}: {note}" for note in source.notes]
+        notes += [f"{path}: {note}" for note in info.notes]
     if NCU in tools and len(tools) > 1:
         raise InputError("the files come from both AMD's and NVIDIA's profilers: read them apart")
-    dispatches = {name: max(1, *(counts[name] for counts in passes.values())) for name in tallies}
+    dispatches = {key: max(1, *(counts[key] for counts in passes.values())) for key in tallies}
     device = _one_device(devices, given, notes)
-    return Summary(next(iter(tools), "rocprofv3"), device, dict(tallies), dispatches, notes)
+    return CounterSummary(next(iter(tools), "rocprofv3"), device, dict(tallies), dispatches, notes)

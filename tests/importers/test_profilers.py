@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from flopwatch.core.errors import InputError
+from flopwatch.importers import table_reader
 from flopwatch.importers.profilers.summary import summarise
+from tests.importers.conftest import CASES, resaved
 from tests.support.counters import LIBRARY, LIBRARY_NS, long_csv, rocprof_json, write_rocpd
 
 TABLE = long_csv(("gemm<a, b>(float*, int)", LIBRARY), ("gemm<a, b>(float*, int)", LIBRARY))
@@ -66,11 +68,75 @@ def test_csv_json_and_rocpd_of_one_run_agree(read, tmp_path):
         TABLE.rstrip(),
         TABLE + "\n\n,,,\n",
         "the program's own output\n" + TABLE,
+        resaved(TABLE, ";", decimal_commas=True),
+        resaved(TABLE, "\t").encode("utf-16-le"),
+        resaved(TABLE, "|"),
+        TABLE.replace("16907434", '"16,907,434"'),
     ],
-    ids=["crlf", "cr", "bom", "utf-16", "gzip", "no last newline", "blank lines", "preamble"],
+    ids=range(12),
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, saved):
     assert read(saved) == read(TABLE)
+
+
+def case(name):
+    return summarise([CASES / name], None if name.startswith("ncu") else "MI300X").kernels()
+
+
+def test_launches_on_two_grids_are_two_entries(read):
+    assert [
+        (k.dispatches, k.metrics["workgroups"], k.metrics["duration_ns"], k.counters["SQ_WAVES"], k.note)
+        for k in case("rocprofv3-two-grids.csv")
+    ] == [(2, 16384, 400_000, 65536, None), (2, 256, 10_000, 1024, None)]
+    turned = DETAILS + DETAILS.partition("\n")[2].replace("(2, 3, 1)", "(3, 2, 1)").replace('"0",', '"1",')
+    assert [kernel.launch.grid for kernel in read(turned)] == [(2, 3, 1), (3, 2, 1)]
+
+
+def test_a_slow_first_launch_and_an_impossible_clock_are_left_out_and_named():
+    (slow,), (fast,) = case("rocprofv3-first-launch.csv"), case("rocprofv3-cycle-outlier.csv")
+    assert (slow.dispatches, slow.metrics["duration_ns"]) == (6, 100_000)
+    assert slow.note == "outliers left out, of 6 launches: 1 that took 5 ms"
+    assert (fast.counters["GRBM_GUI_ACTIVE"], fast.metrics["clock_ghz"]) == (1_200_000, 1.5)
+    assert "1 whose cycles imply 3.75 GHz" in fast.note
+
+
+@pytest.mark.parametrize(
+    ("launches", "duration_ns", "clock_ghz", "left_out"),
+    [
+        ([(100, 2), (120, 2), (140, 2)], 120, 2, None),
+        ([(900, 2), (100, 2)], 100, 2, "1 that took 900 ns"),
+        ([(100, 2)] * 3 + [(400, 2)] * 3, 100, 2, "3 that took 400 ns"),
+        ([(100, 2), (100, 2), (100, 2.25)], 100, 2, "1 whose cycles imply 2.25 GHz"),
+        ([(100, 2), (100, 2.25), (100, 2.25)], 100, None, None),
+    ],
+    ids=["noise", "first of two", "two sizes on one grid", "just over the highest", "mostly over it"],
+)
+def test_which_launches_are_outliers(read, launches, duration_ns, clock_ghz, left_out):
+    rows = [f"{at},k,{ns * ghz * 8},1,{1 + ns}\n" for at, (ns, ghz) in enumerate(launches)]
+    (kernel,) = read("Index,KernelName,GRBM_GUI_ACTIVE,BeginNs,EndNs\n" + "".join(rows), arch="MI300X")
+    assert (kernel.metrics["duration_ns"], kernel.metrics["clock_ghz"]) == (duration_ns, clock_ghz)
+    assert (kernel.note and kernel.note.partition(": ")[2]) == left_out
+
+
+def test_a_dispatch_with_no_waves_is_found_under_the_summed_name_too():
+    (kernel,) = case("rocprofv3-zero-waves-sum.csv")
+    assert not kernel.valid and "SQ_WAVES_sum is 0" in kernel.reason
+
+
+@pytest.mark.parametrize("name", ["rocprofv3-semicolons.csv", "rocprofv3-tabs.tsv"])
+def test_other_delimiters(name):
+    (kernel,) = case(name)
+    found = (kernel.dispatches, kernel.metrics["duration_ns"], kernel.metrics["workgroups"], kernel.counters)
+    assert found == (3, 100_000, 4096, {"SQ_WAVES": 16384})
+
+
+def test_nsight_compute_in_another_locale(read):
+    (kernel,) = case("ncu-dot-thousands.csv")
+    figures = [kernel.metrics[name] for name in ("duration_ns", "read_bytes", "write_bytes")]
+    assert figures == [12_480, 524_288, 262_144]
+    for ours, theirs in (("1,234.5", "1.234,5"), ("1,234", "1.234")):
+        german = DETAILS.replace("1,234.5", theirs).replace('"1.5"', '"1,5"')
+        assert read(german) == read(DETAILS.replace("1,234.5", ours))
 
 
 def test_passes_are_merged_and_repeats_are_counted(read):
@@ -87,7 +153,7 @@ def test_a_folder_is_searched_and_read_in_one_format(tmp_path):
     (tmp_path / "pmc_1/host/7_results.json").write_text(rocprof_json(LIBRARY))
     (tmp_path / "pmc_1/host/7_agent_info.csv").write_text(AGENTS)
     summary = summarise([tmp_path])
-    assert (summary.dispatches, summary.device.name) == ({"gemm": 1}, "MI325X")
+    assert ([k.dispatches for k in summary.kernels()], summary.device.name) == ([1], "MI325X")
 
 
 def test_nsight_computes_units_become_base_units(read):
@@ -112,11 +178,12 @@ def test_nsight_computes_units_become_base_units(read):
         ([TABLE[:-5]], "cut off at line 9"),
         ([gzip.compress(TABLE.encode())[:-20]], "cut off"),
         ([TABLE.replace("16907434", "many", 1)], "line 4: a cell is not the number"),
-        ([TABLE.replace("16907434", "1,2", 1)], "line 4: it has 11 cells"),
+        ([TABLE.replace("16907434", "1,2", 1)], "line 4: the row has 11 cells"),
         ([rocprof_json(LIBRARY)[:-9]], "JSON is cut off"),
         (['{"rocprofiler-sdk-tool": [{}]}'], "not laid out as"),
         ([b"SQLite format 3\0" + bytes(500)], "not a whole rocpd"),
-        ([DETAILS.replace("1,234.5", "1.234,5")], "another locale"),
+        ([WIDE.replace(",", ";").replace(";8;", ";1,024;")], "'1,024' on line 2 .* --decimal"),
+        ([DETAILS[:-3]], "cut off at line 6"),
         (["==ERROR== ERR_NVGPUCTRPERM - no permission\n"], "the profiler failed: ERR_NVGPUCTRPERM"),
         ([b"NVR\0\1\2"], "ncu -i FILE"),
         ([TABLE, RAW], "both AMD's and NVIDIA's"),
@@ -137,12 +204,13 @@ def test_a_missing_file_and_a_foreign_database_are_named(tmp_path):
         summarise([tmp_path / "other.db"])
 
 
-def test_ten_times_the_rows_take_no_more_memory(tmp_path):
+def test_ten_times_the_rows_take_no_more_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(table_reader, "SAMPLE_BYTES", 4096)
     peaks = []
-    for count in (500, 5000):
+    for count in (2000, 20_000):
         (tmp_path / "big.csv").write_text(long_csv(*[("gemm", {"SQ_INSTS_LDS": 1})] * count))
         tracemalloc.start()
-        assert summarise([tmp_path / "big.csv"]).dispatches == {"gemm": count}
+        assert [*summarise([tmp_path / "big.csv"]).dispatches.values()] == [count]
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 20_000

@@ -1,14 +1,16 @@
 """Real files of the outside tools, against the values that plain parsing gives for them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from statistics import fmean
 
 import pytest
 
 from flopwatch.analysis.counters import amd
-from flopwatch.analysis.counters.dispatch import Source, Tally
+from flopwatch.analysis.counters.dispatch import FileInfo
 from flopwatch.analysis.counters.hardware import named
 from flopwatch.analysis.counters.metrics import derive
+from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core.errors import InputError
 from flopwatch.importers.profilers import read_dispatches
 from flopwatch.importers.profilers.console import read_console
@@ -32,21 +34,33 @@ def kernels_of(*paths, arch=None):
     return {kernel.name: kernel for kernel in summarise(paths, arch).kernels()}
 
 
+def dispatches_of(path):
+    by_name = defaultdict(list)
+    for dispatch in read_dispatches(path, FileInfo()):
+        by_name[dispatch.kernel].append(dispatch)
+    return by_name
+
+
 def test_counter_collections_of_every_layout(samples):
     for path, expected in samples("rocprofv3/*counter_collection.csv", 8):
-        kernels = kernels_of(path)
-        assert len(kernels) == expected["distinct_kernel_names"]
-        assert sum(kernel.dispatches for kernel in kernels.values()) == expected["dispatches"]
-        assert all(kernel.valid for kernel in kernels.values())
+        by_name, kernels = dispatches_of(path), summarise([path]).kernels()
+        assert len(by_name) == expected["distinct_kernel_names"]
+        assert sum(kernel.dispatches for kernel in kernels) == expected["dispatches"]
+        assert all(kernel.valid for kernel in kernels)
         for counter, total in expected["counter_sums"].items():
-            assert sum(k.counters[counter] * k.dispatches for k in kernels.values()) == pytest.approx(total)
+            assert sum(d.counters[counter] for each in by_name.values() for d in each) == pytest.approx(total)
         for name, values in expected["kernels"].items():
-            kernel = kernels[name]
+            (kernel,) = [kernel for kernel in kernels if kernel.name == name]
             assert kernel.dispatches == values["dispatches"]
-            assert kernel.counters == pytest.approx(values["counter_means"])
-            assert kernel.metrics["duration_ns"] == pytest.approx(values.get("mean_duration_ns"))
             assert kernel.launch.reported_vgprs == values["VGPR_Count"]
             assert kernel.launch.static_lds_bytes == values["LDS_Block_Size"]
+            if kernel.note:
+                assert fmean(d.duration_ns for d in by_name[name]) == pytest.approx(
+                    values["mean_duration_ns"]
+                )
+            else:
+                assert kernel.counters == pytest.approx(values["counter_means"])
+                assert kernel.metrics["duration_ns"] == pytest.approx(values.get("mean_duration_ns"))
 
 
 def test_kernel_traces_of_every_layout(samples):
@@ -61,7 +75,7 @@ def test_kernel_traces_of_every_layout(samples):
 
 def test_agents_are_told_by_pci_id(samples):
     for path, expected in samples("rocprofv3/*agent_info.csv", 3):
-        source, gpu = Source(), expected["first_gpu"]
+        source, gpu = FileInfo(), expected["first_gpu"]
         assert not list(read_dispatches(path, source))
         assert len(source.agents) == expected["gpu_agents"]
         found = source.agents[gpu["Logical_Node_Id"]]
@@ -91,7 +105,7 @@ def test_sysinfo(samples):
 def test_the_second_dispatch_of_rocprof_computes_files(samples):
     for path, expected in samples("rocprof-compute/*vcopy*.csv", 3):
         values = expected.get("second_dispatch") or expected["dispatch_2"]
-        dispatches, tally = list(read_dispatches(path, Source())), Tally()
+        dispatches, tally = list(read_dispatches(path, FileInfo())), Tally()
         second = sorted({dispatch.number for dispatch in dispatches})[1]
         for dispatch in dispatches:
             if dispatch.number == second:
@@ -126,7 +140,7 @@ def test_mi300x_reads_its_8_mib_and_its_overshot_cycles_are_withheld(samples, ar
 
 def test_legacy_rocprof(samples):
     for path, expected in samples("rocprof-legacy/*.csv", 3):
-        dispatches = list(read_dispatches(path, Source()))
+        dispatches = list(read_dispatches(path, FileInfo()))
         assert len(dispatches) == expected["dispatches"]
         assert len(kernels_of(path)) == expected["distinct_kernel_names"]
         assert dispatches[0].kernel == expected["first_kernel"]
@@ -142,9 +156,8 @@ def test_json(samples):
         ("", "dispatches", "total_ns"),
         ("Cijk", "Cijk_dispatches", "Cijk_total_ns"),
     ):
-        kernels = [kernel for name, kernel in kernels_of(path).items() if name.startswith(prefix)]
-        assert sum(kernel.dispatches for kernel in kernels) == expected[count]
-        assert round(sum(k.dispatches * k.metrics["duration_ns"] for k in kernels)) == expected[total]
+        found = [d for name, each in dispatches_of(path).items() if name.startswith(prefix) for d in each]
+        assert (len(found), sum(d.duration_ns for d in found)) == (expected[count], expected[total])
     assert summarise([path]).device.name in expected["product_name"]
 
 

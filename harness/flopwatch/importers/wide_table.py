@@ -1,0 +1,153 @@
+"""Wide tables, with a row for each shape and columns for each kernel: Triton's `perf_report`, tritonbench."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from flopwatch.core.errors import InputError
+from flopwatch.importers import cells, columns
+from flopwatch.importers.columns import LIBRARIES, SPEEDS, key
+from flopwatch.importers.entries import ImportFile, Options
+from flopwatch.importers.rows import PlainRow
+from flopwatch.importers.table_reader import TextTable
+
+# `Triton (TFLOPS)` and `Triton (Time (ms))`; `tiled-latency` and `triton_ms`.
+_BRACKETED = re.compile(r"(.{1,200}?) ?\(((?:[^()]|\([^()]*\)){1,60})\)")
+_SUFFIXED = re.compile(r"(.{1,200})[-_ ]([a-z/]+)", re.IGNORECASE)
+_TRITONBENCH = {"latency": "time_ms", "accuracy": "correct", "speedup": "speedup"}
+_STATISTIC = re.compile(
+    r"(?i)(.*[\W_])?(min|max|std|stddev|stdev|p\d\d|diff|delta|speedup|ratio|err|error)([\W_].*)?"
+)
+_TUPLE = re.compile(r"\((.*,.*)\)")
+_SAMPLED_ROWS = 50
+
+
+def _figure(title: str) -> tuple[str, str] | None:
+    """The kernel and the plain column of a title that names both."""
+    if match := _BRACKETED.fullmatch(title) or _SUFFIXED.fullmatch(title):
+        column = columns.unit_named(match[2]) or ("-" in title and _TRITONBENCH.get(match[2]))
+        if column and not _STATISTIC.fullmatch(match[1]) and not _TUPLE.fullmatch(title):
+            return match[1], column
+    return None
+
+
+def _is_known(title: str) -> bool:
+    found = columns.meaning(title)
+    return bool(_TUPLE.fullmatch(title)) or (found is not None and found.column not in (*SPEEDS, "baseline"))
+
+
+def _speed_columns(titles: list[str], options: Options) -> dict[int, tuple[str, str]]:
+    """Each figure's place, with its kernel and column. The first column is always an input."""
+    first = next(place for place, title in enumerate(titles) if title)
+    named = {at: found for at, title in enumerate(titles) if at > first and (found := _figure(title))}
+    if any(column in SPEEDS for _, column in named.values()):
+        return named
+    inputs = {key(title) for title in (*options.shape_columns, options.variant_column or "")}
+    if not options.unit or not any(_is_known(title) or key(title) in inputs for title in titles if title):
+        return {}
+    return {
+        at: (title, options.unit)
+        for at, title in enumerate(titles)
+        if at > first and not (_is_known(title) or key(title) in inputs or _STATISTIC.fullmatch(title))
+    }
+
+
+def _is_cut(titles: list[str]) -> bool:
+    """Whether a title such as `(M, N, K)` was cut at its commas, which are then not the delimiter."""
+    return any(title.count("(") != title.count(")") for title in titles)
+
+
+def recognises(titles: list[str], options: Options) -> bool:
+    if _is_cut(titles) or any(re.fullmatch(r"[-+\d.,eE]*\d", title) for title in titles):
+        return False
+    return bool(_speed_columns(titles, options))
+
+
+def _unlike_speeds(places: list[int], sample: list[list[str]]) -> set[int]:
+    """Of columns with no unit, those with no number, or only whole ones before any that has fractions."""
+    numbers = {at: [x for row in sample if (x := cells.as_float(cells.clean(row[at]))) == x] for at in places}
+    texts = {at for at in places if not numbers[at] and any(cells.clean(row[at]) for row in sample)}
+    fractional = [at for at in places if not all(number.is_integer() for number in numbers[at])]
+    whole = {at for at in places if fractional and at < fractional[0] and len(numbers[at]) > 1}
+    return texts | whole
+
+
+def _baseline(kernels: dict[str, dict[str, int]], wanted: str | None) -> str | None:
+    """The one asked for; else the one that the others have a speedup over; else the first library."""
+    if wanted:
+        found = next((name for name in kernels if key(name) == key(wanted)), None)
+        if found is None:
+            raise InputError(f"it has no column of the baseline '{wanted}': choose from {', '.join(kernels)}")
+        return found
+    unrated = [name for name, figures in kernels.items() if "speedup" not in figures]
+    words = {*LIBRARIES, "aten", "onednn", "cudnn", "mkl", "baseline", "ref", "reference"}
+    libraries = [name for name in kernels if words & set(re.findall(r"[a-z]+", name.lower()))]
+    return next(iter(unrated if len(unrated) == 1 else libraries), None)
+
+
+def _inputs(title: str, cell: str, is_gemm: bool) -> dict[str, str]:
+    """An input's plain cells. tritonbench gives several under one title, as `(M, N, K)`."""
+    if match := _TUPLE.fullmatch(title):
+        names, values = match[1].split(","), cell.strip("()[]").split(",")
+        if len(names) != len(values):
+            return {"shape": cell}
+        parts = (_inputs(n.strip(), v.strip(), is_gemm) for n, v in zip(names, values, strict=True))
+        return {name: value for part in parts for name, value in part.items()}
+    found = columns.meaning(title)
+    if key(title) == "xval" and not cell.isdecimal():
+        return {"shape": cell}
+    if found and (is_gemm or key(title) != "size"):
+        return {found.column: cell}
+    return {f"shape.{columns.shape_key(title)}": cell}
+
+
+def _figures(row: list[str], places: dict[str, int]) -> dict[str, str]:
+    found = {column: cells.clean(row[at]) for column, at in places.items()}
+    # tritonbench puts a kernel's error in its first column, and leaves the others empty.
+    first, *others = found.values()
+    if re.fullmatch(r"[^\W\d].{3,}", first, re.DOTALL) and not any(others):
+        return {"status": "crashed", "reason": first}
+    # It prints a latency with its spread, as in `0.02 (±1.5%)`.
+    return {name: cell.partition(" (\u00b1")[0] for name, cell in found.items() if cell and name != "speedup"}
+
+
+def plain_rows(table: TextTable, source: ImportFile) -> Iterator[PlainRow]:
+    options, titles = source.options, table.titles
+    rows = ((table.line, row) for row in table.rows(source.reject))
+    sample = list(islice(rows, _SAMPLED_ROWS))
+    speeds = {at: found for at, found in _speed_columns(titles, options).items() if titles[at]}
+    if not any(map(_figure, titles)):
+        unlike = _unlike_speeds(list(speeds), [row for _, row in sample])
+        speeds = {at: found for at, found in speeds.items() if at not in unlike}
+        source.note(f"columns that are read as speeds: {', '.join(titles[at] for at in speeds)[:500]}")
+    if not speeds:
+        raise InputError("none of its columns holds speeds")
+    kernels: dict[str, dict[str, int]] = defaultdict(dict)
+    for at, (name, column) in speeds.items():
+        if kernels[name].setdefault(column, at) != at:
+            raise InputError(f"it has two columns named '{titles[at]}': remove one")
+    baseline = _baseline(kernels, options.baseline) if len(kernels) > 1 else None
+    of_kernels = tuple(f"{name}-" for name in kernels)
+    others = [at for at, title in enumerate(titles) if title and at not in speeds]
+    others = [at for at in others if not titles[at].startswith(of_kernels) and titles[at] != "hw_roofline"]
+    inputs = [at for at in others if at < min(speeds) or _is_known(titles[at])]
+    unread = [titles[at] for at in others if at not in inputs]
+    if unread:
+        source.note(f"columns that are not read: {', '.join(unread)[:500]}")
+    is_gemm = (options.op or "gemm").lower() == "gemm" and {c for _, c in speeds.values()} != {"gbps"}
+    for line, row in chain(sample, rows):
+        shared = {
+            n: c for at in inputs for n, c in _inputs(titles[at], cells.clean(row[at]), is_gemm).items()
+        }
+        if baseline:
+            of_baseline = _figures(row, kernels[baseline])
+            shared |= {f"baseline_{name}": cell for name, cell in of_baseline.items() if name in SPEEDS}
+            shared["baseline"] = baseline
+        for name, places in kernels.items():
+            if name != baseline and (figures := _figures(row, places)):
+                # A lone column such as `Time` is the speed of the row's own kernel.
+                unnamed = len(kernels) == 1 and (columns.is_plain(name) or "variant" in shared)
+                variant = "/".join(filter(None, [shared.get("variant"), None if unnamed else name]))
+                found = shared | figures | ({"variant": variant} if variant else {})
+                yield PlainRow(line, found, dict(zip(titles, row, strict=True)), unread, table.delimiter)

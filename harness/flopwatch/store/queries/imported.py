@@ -1,0 +1,22 @@
+"""What earlier imports stored."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from flopwatch.store.tables.results import results, runs, series
+
+
+def former_results(connection: Connection, run: str) -> frozenset[str]:
+    """The ids of a run's results if flopwatch 0.1.0 imported it, which recorded no command."""
+    query = select(results.c.id).join(runs).where(runs.c.id == run, runs.c.command.is_(None))
+    return frozenset(connection.scalars(query))
+
+
+def imported_results(connection: Connection, project: str) -> Iterator[Any]:
+    """The project's imported results that are not retracted, each with its shape and its run's note."""
+    wanted = (results.c[name] for name in ("id", "run", "commit", "time_s", "reported_rate"))
+    query = select(*wanted, series.c.shape, runs.c.note).select_from(results.join(runs).join(series))
+    standing = (runs.c.project == project, runs.c.origin == "imported", results.c.retracted_at.is_(None))
+    yield from connection.execute(query.where(*standing))
