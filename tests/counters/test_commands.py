@@ -76,8 +76,8 @@ def test_one_grid_is_chosen_to_be_stored_and_outliers_are_in_the_notes(cli, stor
     assert "choose with --workgroups from 16384, 256" in refusal["error"]["message"]
     cli("counters", grids, "--result", result, "--workgroups", "256", "--db", db_url)
     with store.read() as connection:
-        (reading,) = get_result(connection, result).readings
-    assert reading.counters == {"SQ_WAVES": 1024}
+        readings = get_result(connection, result).readings
+    assert [each.value for each in readings if each.name == "SQ_WAVES"] == [1024]
     (note,) = cli.json("counters", CASES / "rocprofv3-first-launch.csv")["notes"]
     assert "1 that took 5 ms" in note
 
