@@ -12,7 +12,7 @@ GPU_SHAPES = [*Gemm.suites["squares"], *Gemm.suites["llm"]]
 TOP = {
     "cpu": (["avx2", "avx512"], ["256", "512", "1024", "2048"]),
     "cuda": (["hopper", "hopper-fp8"], GPU_SHAPES),
-    "rocm": (["pingpong"], GPU_SHAPES),
+    "rocm": (["pingpong", "adaptive"], GPU_SHAPES),
 }
 
 
