@@ -20,9 +20,6 @@ class BadModule(Exception):
 class Compiler(ABC):
     """A kernel compiler. It must take GCC's -I, -D, -o, -MD and -MF."""
 
-    # Sections of the module that count towards its code hash, beside its kernels' own hashes.
-    hashed_sections: Sequence[str] = (".text",)
-
     @property
     @abstractmethod
     def version(self) -> str:

@@ -1,6 +1,5 @@
 """Reads a compiler's dependency files and built modules, for direct and Makefile builds alike."""
 
-import hashlib
 import re
 import sysconfig
 from collections.abc import Mapping
@@ -8,7 +7,6 @@ from pathlib import Path
 
 from flopwatch.backends.base import BadModule, Compiler
 from flopwatch.build.artifact import Artifact
-from flopwatch.build.cache import digest
 from flopwatch.build.command import clip_log, first_error
 
 PYTHON_ABI = str(sysconfig.get_config_var("EXT_SUFFIX"))
@@ -44,7 +42,7 @@ def failed_build(log: str, compiler: Compiler, fallback: str) -> Artifact:
 
 
 def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Artifact:
-    """Reads a built module: its name, its kernels' resources, and a hash of its code."""
+    """Reads a built module: its name, and its kernels' resources."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -53,11 +51,6 @@ def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Art
             elf = ELFFile(file)
             sections = {section.name: section for section in elf.iter_sections()}
             symbols = sections[".dynstr"].data() if ".dynstr" in sections else b""
-            host = [
-                hashlib.sha256(sections[n].data()).hexdigest()
-                for n in compiler.hashed_sections
-                if n in sections
-            ]
         name = re.search(rb"\0PyInit_(\w+)\0", symbols)
         if name is None:
             raise BadModule("it defines no Python module: add PYBIND11_MODULE(kernel, m) { m.def(...); }")
@@ -65,14 +58,11 @@ def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Art
     except (BadModule, ELFError) as error:
         reason = f"{module.name} is not usable: {error}"
         return Artifact(status="build_failed", reason=reason, log=clip_log(log), compiler=compiler.version)
-    device = sorted(kernel.code_hash or "" for kernel in kernels)
     return Artifact(
         status="ok",
         log=clip_log(log),
         path=module,
         module=name[1].decode(),
         compiler=compiler.version,
-        # Unknown device code must not pass for unchanged code.
-        code_hash=digest(host, device) if all(device) else None,
         kernels=kernels,
     )

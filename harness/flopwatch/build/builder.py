@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from flopwatch.backends.base import Backend, Compiler
 from flopwatch.build.artifact import Artifact
 from flopwatch.build.cache import prune
+from flopwatch.build.code_hash import code_hash
 from flopwatch.build.command import CommandRunner
 from flopwatch.build.compiled import build_compiled
 from flopwatch.build.makefile import build_makefile
@@ -22,11 +23,14 @@ def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, runner: 
     try:
         recipe.environment()
         if recipe.variant.is_python:
-            return build_python(recipe)
-        assert compiler is not None
-        return (build_makefile if manifest.module else build_compiled)(recipe, compiler, runner)
+            artifact = build_python(recipe)
+        else:
+            assert compiler is not None
+            artifact = (build_makefile if manifest.module else build_compiled)(recipe, compiler, runner)
     except InputError as error:
         return Artifact(status="build_failed", reason=error.message)
+    artifact.code_hash = code_hash(recipe, artifact) if artifact.status == "ok" else None
+    return artifact
 
 
 def build_all(

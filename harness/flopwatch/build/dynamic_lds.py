@@ -9,7 +9,7 @@ from flopwatch.core.records import KernelResources
 _DYNAMIC = re.compile(
     r"\bextern\b[^;{}]{0,200}\b__shared__\b|\b__shared__\s+extern\b|\bHIP_DYNAMIC_SHARED\s*\("
 )
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"\b__global__\b([^;{}]*)\{")
 _VENDORS = re.compile(r"/include/(hip|c\+\+|crt|cccl)/|/lib/clang/|/targets/|/sysroot/|^/usr/include/")
 
@@ -41,7 +41,7 @@ def mark_dynamic_lds(kernels: Sequence[KernelResources], sources: Iterable[Path]
     for path in sources if sized else ():
         if _VENDORS.search(str(path)) or not re.search(rb"__shared__|HIP_DYNAMIC", path.read_bytes()):
             continue
-        text = _COMMENT.sub(" ", path.read_text(errors="replace"))
+        text = COMMENT.sub(" ", path.read_text(errors="replace"))
         bodies = {range(head.end(), _body_end(text, head.end())): head[1] for head in _KERNEL.finditer(text)}
         for found in _DYNAMIC.finditer(text):
             head = next((head for body, head in bodies.items() if found.start() in body), None)

@@ -1,11 +1,10 @@
-"""Builds a Python variant: checks its syntax and hashes its code."""
+"""Builds a Python variant: checks its syntax, and that of the modules beside it that it imports."""
 
-import ast
 import os
 from pathlib import Path
 
 from flopwatch.build.artifact import Artifact
-from flopwatch.build.cache import digest
+from flopwatch.build.python_source import read_program
 from flopwatch.build.recipe import Recipe
 
 
@@ -20,40 +19,15 @@ def search_path(recipe: Recipe) -> list[Path]:
     return [folder.resolve() for folder in folders]
 
 
-def _local_imports(tree: ast.Module, folders: list[Path]) -> set[Path]:
-    names = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names |= {alias.name.partition(".")[0] for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            names |= {node.module.partition(".")[0]} if node.module else {alias.name for alias in node.names}
-    names.discard("*")
-    return {
-        path
-        for name in names
-        for at in folders
-        for path in (*at.glob(f"{name}.py"), *at.glob(f"{name}/**/*.py"))
-    }
-
-
 def build_python(recipe: Recipe) -> Artifact:
     variant = recipe.variant
     source = variant.folder / recipe.expand(variant.manifest.source or "")
-    code: dict[str, str] = {}
-    waiting = [source]
-    while waiting:
-        path = waiting.pop()
-        name = os.path.relpath(path, variant.tree)
-        if name in code:
-            continue
-        try:
-            tree = ast.parse(path.read_bytes(), name)
-        except SyntaxError as error:
-            reason = f"{path.name}:{error.lineno}: error: {error.msg}"
-            return Artifact(status="build_failed", reason=reason, log=f"{reason}\n{error.text or ''}")
-        except (OSError, ValueError) as error:
-            return Artifact(status="build_failed", reason=f"{path.name} cannot be read: {error}")
-        code[name] = ast.dump(tree)
-        waiting += _local_imports(tree, search_path(recipe))
-    code_hash = digest(sorted(code.values()), recipe.values, variant.manifest.entry, variant.manifest.env)
-    return Artifact(status="ok", path=source, module="kernel", code_hash=code_hash, sources=sorted(code))
+    try:
+        program = read_program(source, search_path(recipe), variant.tree)
+    except SyntaxError as error:
+        reason = f"{Path(error.filename or source).name}:{error.lineno}: error: {error.msg}"
+        return Artifact(status="build_failed", reason=reason, log=f"{reason}\n{error.text or ''}")
+    except (OSError, ValueError) as error:
+        return Artifact(status="build_failed", reason=f"{source.name} cannot be read: {error}")
+    sources = sorted(os.path.relpath(path, variant.tree) for path in program.files)
+    return Artifact(status="ok", path=source, module="kernel", code_hash=program.hash, sources=sources)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from flopwatch.analysis.verdict import SpeedVerdict, Thresholds, side_by_side
 from flopwatch.build import Artifact, build_all
+from flopwatch.core.code_identity import same_code
 from flopwatch.core.records import Shape, Status
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Measurement
@@ -75,7 +76,7 @@ def compare_pairs(
             outcomes.append(PairOutcome(pairing, old, new, *failure))
             continue
         assert old is not None and new is not None
-        if not time_identical and _identical(reference, old, candidate, new):
+        if not time_identical and same_code(old.code_hash, new.code_hash):
             outcomes.append(PairOutcome(pairing, old, new, "ok", verdict="same", identical=True))
             continue
         baseline = reference.target(old, pairing.reference_name)
@@ -117,15 +118,6 @@ def _work(case: Case) -> str:
     problem = case.problem
     return (
         f"{case.variant.operation.name} {problem.dtype} to {problem.out_dtype} {problem.layout or ''}".strip()
-    )
-
-
-def _identical(reference: Case, old: Artifact, candidate: Case, new: Artifact) -> bool:
-    first, second = reference.variant.manifest, candidate.variant.manifest
-    return bool(old.code_hash) and (old.code_hash, first.entry, first.env) == (
-        new.code_hash,
-        second.entry,
-        second.env,
     )
 
 

@@ -14,7 +14,6 @@ from flopwatch.core.errors import EnvironmentFailure
 @dataclass(frozen=True)
 class HostCompiler(Compiler):
     program: tuple[str, ...]
-    hashed_sections = (".text", ".rodata", ".data")
 
     @classmethod
     def find(cls) -> "HostCompiler":

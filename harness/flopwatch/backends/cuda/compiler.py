@@ -11,7 +11,7 @@ from pathlib import Path
 
 from flopwatch.backends.base import Compiler
 from flopwatch.backends.cuda.ptxas import read_report
-from flopwatch.backends.cuda.sass import Listing, read_sass, read_thread_limits
+from flopwatch.backends.cuda.sass import Listing, read_constants, read_sass, read_thread_limits
 from flopwatch.backends.programs import ask_program, find_program
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import KernelResources
@@ -80,8 +80,8 @@ class Nvcc(Compiler):
     def inspect(self, module: Path, log: str, arch: str) -> list[KernelResources]:
         cuobjdump = find_cuda_program("cuobjdump")
         sass = _dump(cuobjdump, "-sass", module) if cuobjdump else ""
-        listings = read_sass(sass, arch)
-        threads = read_thread_limits(_dump(cuobjdump, "-elf", module)) if cuobjdump and listings else {}
+        elf = _dump(cuobjdump, "-elf", module) if cuobjdump and sass else ""
+        listings, threads = read_sass(sass, arch, read_constants(elf)), read_thread_limits(elf)
         return [
             _complete(kernel, listings.get(kernel.name), threads.get(kernel.name), arch)
             for kernel in read_report(log, arch)

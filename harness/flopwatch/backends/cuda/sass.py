@@ -54,8 +54,8 @@ def _instruction(address: str, guard: str, opcode: str, operands: str) -> Instru
     return Instruction(int(address, 16), _kind(opcode), int(target[1], 16) if target else None, not leaves)
 
 
-def read_sass(text: str, arch: str) -> dict[str, Listing]:
-    """Each kernel's instructions and machine-code hash, by name, from `cuobjdump -sass`."""
+def read_sass(text: str, arch: str, constants: str = "") -> dict[str, Listing]:
+    """Each kernel's instructions, and a hash of them and `constants`, by name, from `cuobjdump -sass`."""
     listings = {}
     for image in re.split(r"^[ \t]*code for ", text, flags=re.MULTILINE)[1:]:
         if not re.match(rf"{arch}[af]?\b", image):
@@ -63,11 +63,16 @@ def read_sass(text: str, arch: str) -> dict[str, Listing]:
         for function in image.split("Function : ")[1:]:
             code = [_instruction(*found) for found in _INSTRUCTION.findall(function)]
             listings[_first_word(function)] = Listing(
-                hashlib.sha256("".join(_ENCODING.findall(function)).encode()).hexdigest()[:32],
+                hashlib.sha256("".join([*_ENCODING.findall(function), constants]).encode()).hexdigest()[:32],
                 main_loop_mix(code),
                 any("lds" in instruction.kind for instruction in code),
             )
     return listings
+
+
+def read_constants(text: str) -> str:
+    """The initial values of __constant__ and __device__ variables, from `cuobjdump -elf`."""
+    return "".join(re.findall(r"^\.nv\.(?:constant[23]|global\.init)\b.*\n((?:0x.*\n)+)", text, re.MULTILINE))
 
 
 def read_thread_limits(text: str) -> dict[str, int]:

@@ -1,11 +1,12 @@
 """Builds, checks and times one variant as it was at any commit."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
 from flopwatch.analysis.estimate import Estimate
 from flopwatch.build import Artifact, build_all
+from flopwatch.core.code_identity import same_code
 from flopwatch.core.formatting import short_sha
 from flopwatch.core.project import Project
 from flopwatch.core.records import Purpose, Run
@@ -35,13 +36,8 @@ class Built:
     artifact: Artifact | None = None
 
     @property
-    def code(self) -> Hashable | None:
-        """Equal for two commits that would do just the same."""
-        if not self.case or not self.artifact or not self.artifact.code_hash:
-            return None
-        variant = self.case.variant
-        settings = (variant.manifest.entry, variant.manifest.env, variant.problem(self.case.shape))
-        return self.artifact.code_hash, repr(settings)
+    def code(self) -> str | None:
+        return self.artifact.code_hash if self.artifact else None
 
     @property
     def figures(self) -> dict[str, float]:
@@ -127,7 +123,7 @@ class CommitTester:
             if built.status != "ok" or not built.case:
                 return TimingFailure(commit, built.status, built.reason)
             variants.append(built.case.variant)
-        if (code := self.build(old, probe).code) and code == self.build(new, probe).code:
+        if same_code(self.build(old, probe).code, self.build(new, probe).code):
             return IDENTICAL
         protocol = self.protocol
         if longer:
