@@ -23,7 +23,7 @@ def test_wrong(kernel_benchmark):
     kernel_benchmark(lambda a, b, c: c.zero_(), "16")
 
 def test_unsupported(kernel_benchmark):
-    kernel_benchmark(gemm, "16", dtype="fp8")
+    kernel_benchmark(gemm, "16", dtype="mxfp8")
 
 def test_misspelt(kernel_benchmark):
     kernel_benchmark(gemm, "16", dtype="fp23")

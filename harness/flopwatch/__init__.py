@@ -3,14 +3,28 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from flopwatch.ops.base import Library, Operation, Problem, TensorSpec, Unsupported
+from flopwatch.ops import stock_operation
+from flopwatch.ops.base import Expected, Library, Operation, Problem, TensorSpec, Unsupported, Wrong
+from flopwatch.ops.gemm import Gemm
 
 if TYPE_CHECKING:
     from flopwatch.workflows.history import load_history
 
 __version__ = "0.1.0"
 
-__all__ = ["Library", "Operation", "Problem", "TensorSpec", "Unsupported", "__version__", "load_history"]
+__all__ = [
+    "Expected",
+    "Gemm",
+    "Library",
+    "Operation",
+    "Problem",
+    "TensorSpec",
+    "Unsupported",
+    "Wrong",
+    "__version__",
+    "load_history",
+    "stock_operation",
+]
 
 
 def __getattr__(name: str) -> object:

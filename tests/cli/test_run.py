@@ -152,8 +152,8 @@ def test_bad_input_gets_one_line(cli, tmp_path, arguments, env, status, words):
 
 
 def test_nothing_measured_is_status_3(cli, tmp_path):
-    write_variant(tmp_path, "eight-bit", dtype="fp8")
-    assert "no fp8" in cli.json("run", *QUICK, status=3)["results"][0]["reason"]
+    write_variant(tmp_path, "stepped", multiple_of={"k": 7})
+    assert "multiple of 7" in cli.json("run", *QUICK, status=3)["results"][0]["reason"]
 
 
 def test_a_range_of_commits_is_swept_oldest_first_from_where_the_variant_exists(cli, repo, tmp_path):

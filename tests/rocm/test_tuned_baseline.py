@@ -42,6 +42,14 @@ def test_the_fastest_correct_solution_is_found_once_and_stored(cli, tmp_path):
         tmp_path, "wide", NK.replace(".T", ""), backend="rocm", dtype="bf16", out_dtype="fp32", b_layout="kn"
     )
     write_variant(tmp_path, "half", NK, backend="rocm", dtype="fp16")
+    turned = "def gemm(a, b, *rest):\n    rest[-1].copy_(a.mT.float() @ b.mT.float() + sum(rest[:-1]))\n"
+    for option, value in (("batch", 3), ("bias", True)):
+        keys = {
+            "a_layout": "km",
+            "supports": [option],
+            "shapes": [{"m": 16, "n": 24, "k": 40, option: value}],
+        }
+        write_variant(tmp_path, option, turned, backend="rocm", dtype="bf16", **keys)
 
     def run(*only, users=1, **variables):
         options = ["--backend", "rocm", "--shape", "16x24x40", "--cache", "hot", "--budget", 0.01, "--json"]
@@ -49,14 +57,17 @@ def test_the_fastest_correct_solution_is_found_once_and_stored(cli, tmp_path):
             "run", *options, *only, env=machine.environment(fp32_output=False, users=users) | variables
         )
         lines = Path(json.loads(done.stdout)["run_files"][0]).read_text().splitlines()
-        results = by_variant(record for record in map(json.loads, lines) if record.get("record") == "result")
+        results = by_variant(
+            record for record in map(json.loads, lines) if record.get("status") == "ok" and "op" in record
+        )
         return results, "racing" in done.stderr
 
     def solutions(result):
-        return [(each["name"], each["details"]["solution"]) for each in result["baselines"]]
+        return [(each["name"], each["details"].get("solution")) for each in result["baselines"]]
 
-    results, raced = run()
+    results, raced = run("--shape", "16x24x40,batch=3", "--shape", "16x24x40,bias=true")
     assert raced
+    assert [solutions(results[name])[-1][1] for name in ("batch", "bias")] == ["101 fast"] * 2
     assert solutions(results["plain"]) == [("hipBLASLt", "1016"), ("hipBLASLt (tuned)", "101 fast")]
     assert all(each["version"] == "1.2.0" and each["alone_time_s"] for each in results["plain"]["baselines"])
     # PyTorch cannot do these types, and the library can.

@@ -112,6 +112,11 @@ def bf16_for_fp16(a, b, c):
     c.copy_(product(a.bfloat16(), b.bfloat16()))
 
 
+@faulty("outside fp16's range", dtype="bf16")
+def fp16_for_bf16(a, b, c):
+    c.copy_(product(a.half(), b.half()))
+
+
 @faulty("are wrong", dtype="fp16")
 def sums_in_fp16(a, b, c):
     c.zero_()

@@ -36,7 +36,7 @@ def test_variant_tables_override_the_keys_above_them(tmp_path):
     [
         ({"dtpye": "fp32", "dtype": None}, "unknown key 'dtpye': did you mean 'dtype'?"),
         ({"entry": None}, "the key 'entry' is missing: add it, such as entry ="),
-        ({"dtype": "float"}, "key 'dtype': input should be 'fp32', 'fp16', 'bf16' or 'fp8'"),
+        ({"dtype": "float"}, "key 'dtype': input should be 'fp32', 'fp16', 'bf16', 'fp8', "),
         ({"backend": "hip"}, "key 'backend'"),
         ({"op": "gem"}, "key 'op': unknown operation 'gem': did you mean 'gemm'?"),
         ({"source": "kernal.py"}, "key 'source': there is no file 'kernal.py': did you mean 'kernel.py'?"),

@@ -35,8 +35,16 @@ namespace {
 using Algo = LT(MatmulAlgo_t);
 using Found = LT(MatmulHeuristicResult_t);
 
-constexpr DataType kFp32 = DataType(0);
+constexpr DataType kFp32 = DataType(0), kInt32 = DataType(10);
 constexpr float kOne = 1, kZero = 0;
+constexpr int32_t kIntegerOne = 1;
+// By number, which is the same in both libraries: older headers lack the names.
+constexpr auto kLeftScaleMode = LT(MatmulDescAttributes_t)(31), kRightScaleMode = LT(MatmulDescAttributes_t)(32);
+
+// As `_Problem` in blaslt.py. `scale_mode` is the libraries' number for it, or negative with no scales.
+struct Problem {
+  int64_t m, n, k, batch, in, out, a_is_km, b_is_kn, bias, scale_mode;
+};
 
 void check(int status, std::string_view call) {
   if (status)
@@ -54,12 +62,36 @@ struct Gemm {
   LT(MatrixLayout_t) left = nullptr, right = nullptr, product = nullptr;
   std::map<std::string, Algo> solutions;
 
+  bool sums_integers() const { return out == kInt32; }
+  auto compute_type() const { return sums_integers() ? BLAS(COMPUTE_32I) : BLAS(COMPUTE_32F); }
+  const void* one() const { return sums_integers() ? static_cast<const void*>(&kIntegerOne) : &kOne; }
+
+  template <typename Value>
+  void set(LT(MatmulDescAttributes_t) attribute, Value value) {
+    CHECK(LT(MatmulDescSetAttribute)(matmul, attribute, &value, sizeof value));
+  }
+
+  // Any that is null is left as it is.
+  void point_at(const void* bias, const void* a_scale, const void* b_scale) {
+    if (bias) set(LT_CONSTANT(MATMUL_DESC_BIAS_POINTER), bias);
+    if (b_scale) set(LT_CONSTANT(MATMUL_DESC_A_SCALE_POINTER), b_scale);
+    if (a_scale) set(LT_CONSTANT(MATMUL_DESC_B_SCALE_POINTER), a_scale);
+  }
+
   ~Gemm() {
     for (auto layout : {left, right, product})
       if (layout) LT(MatrixLayoutDestroy)(layout);
     if (matmul) LT(MatmulDescDestroy)(matmul);
   }
 };
+
+void create_layout(LT(MatrixLayout_t)* layout, DataType type, int64_t rows, int64_t columns, int32_t batch) {
+  CHECK(LT(MatrixLayoutCreate)(layout, type, rows, columns, rows));
+  if (batch == 1) return;
+  const int64_t stride = rows * columns;
+  CHECK(LT(MatrixLayoutSetAttribute)(*layout, LT_CONSTANT(MATRIX_LAYOUT_BATCH_COUNT), &batch, sizeof batch));
+  CHECK(LT(MatrixLayoutSetAttribute)(*layout, LT_CONSTANT(MATRIX_LAYOUT_STRIDED_BATCH_OFFSET), &stride, sizeof stride));
+}
 
 // A process uses one device, and so one handle.
 LT(Handle_t) handle() {
@@ -85,12 +117,12 @@ void find_solutions(Gemm& gemm, const char* only) {
     if (hipblaslt_ext::getAlgosFromIndex(handle(), index, found)) return;
   } else {
     CHECK(hipblaslt_ext::getAllAlgos(handle(), hipblaslt_ext::GemmType::HIPBLASLT_GEMM, gemm.left_op, gemm.right_op,
-                                     gemm.in, gemm.in, gemm.out, gemm.out, HIPBLAS_COMPUTE_32F, found));
+                                     gemm.in, gemm.in, gemm.out, gemm.out, gemm.compute_type(), found));
   }
   for (Found& each : found) {
     size_t needed = 0;
-    if (hipblaslt_ext::matmulIsAlgoSupported(handle(), gemm.matmul, &kOne, gemm.left, gemm.right, &kZero, gemm.product,
-                                             gemm.product, each.algo, needed) ||
+    if (hipblaslt_ext::matmulIsAlgoSupported(handle(), gemm.matmul, gemm.one(), gemm.left, gemm.right, &kZero,
+                                             gemm.product, gemm.product, each.algo, needed) ||
         needed > gemm.workspace_bytes)
       continue;
     const std::string index = std::to_string(hipblaslt_ext::getIndexFromAlgo(each.algo));
@@ -163,22 +195,30 @@ const char* attempt(Body body) {
 
 extern "C" {
 
-const char* lt_open(Gemm** opened, int64_t m, int64_t n, int64_t k, int in, int out, bool b_is_nk, void* workspace,
-                    size_t workspace_bytes, Stream stream) {
+const char* lt_open(Gemm** opened, const Problem* problem, void* workspace, size_t workspace_bytes, Stream stream) {
   return attempt([&] {
     if (library_major() != kHeaderMajor)
       throw std::runtime_error("PyTorch has loaded major version " + std::to_string(library_major()) +
                                ", and the headers are for " + std::to_string(kHeaderMajor) +
                                ": set ROCM_PATH or CUDA_HOME to a release of PyTorch's major version");
-    std::unique_ptr<Gemm> gemm(new Gemm{DataType(in), DataType(out), b_is_nk ? BLAS(OP_T) : BLAS(OP_N), BLAS(OP_N),
-                                        workspace, workspace_bytes, stream});
-    CHECK(LT(MatmulDescCreate)(&gemm->matmul, BLAS(COMPUTE_32F), kFp32));
-    CHECK(LT(MatmulDescSetAttribute)(gemm->matmul, LT_CONSTANT(MATMUL_DESC_TRANSA), &gemm->left_op, sizeof(int32_t)));
-    CHECK(LT(MatmulDescSetAttribute)(gemm->matmul, LT_CONSTANT(MATMUL_DESC_TRANSB), &gemm->right_op, sizeof(int32_t)));
-    const int64_t rows = b_is_nk ? k : n, columns = b_is_nk ? n : k;
-    CHECK(LT(MatrixLayoutCreate)(&gemm->left, gemm->in, rows, columns, rows));
-    CHECK(LT(MatrixLayoutCreate)(&gemm->right, gemm->in, k, m, k));
-    CHECK(LT(MatrixLayoutCreate)(&gemm->product, gemm->out, n, m, n));
+    const auto [m, n, k, batch, in, out, a_is_km, b_is_kn, bias, scale_mode] = *problem;
+    std::unique_ptr<Gemm> gemm(new Gemm{DataType(in), DataType(out), b_is_kn ? BLAS(OP_N) : BLAS(OP_T),
+                                        a_is_km ? BLAS(OP_T) : BLAS(OP_N), workspace, workspace_bytes, stream});
+    CHECK(LT(MatmulDescCreate)(&gemm->matmul, gemm->compute_type(), gemm->sums_integers() ? kInt32 : kFp32));
+    gemm->set(LT_CONSTANT(MATMUL_DESC_TRANSA), int32_t(gemm->left_op));
+    gemm->set(LT_CONSTANT(MATMUL_DESC_TRANSB), int32_t(gemm->right_op));
+    if (bias) {
+      gemm->set(LT_CONSTANT(MATMUL_DESC_EPILOGUE), uint32_t(LT_CONSTANT(EPILOGUE_BIAS)));
+      gemm->set(LT_CONSTANT(MATMUL_DESC_BIAS_DATA_TYPE), int32_t(out));
+    }
+    if (scale_mode > 0)
+      for (const auto side : {kLeftScaleMode, kRightScaleMode}) gemm->set(side, int32_t(scale_mode));
+    // The choice of solutions depends on which of these are set. A launch gives the real ones.
+    const void* scale = scale_mode >= 0 ? workspace : nullptr;
+    gemm->point_at(bias ? workspace : nullptr, scale, scale);
+    create_layout(&gemm->left, gemm->in, b_is_kn ? n : k, b_is_kn ? k : n, batch);
+    create_layout(&gemm->right, gemm->in, a_is_km ? m : k, a_is_km ? k : m, batch);
+    create_layout(&gemm->product, gemm->out, n, m, batch);
     *opened = gemm.release();
   });
 }
@@ -194,9 +234,11 @@ const char* lt_find(Gemm* gemm, const char* only, const char** names) {
   });
 }
 
-const char* lt_launch(Gemm* gemm, const char* solution, const void* a, const void* b, void* c) {
+const char* lt_launch(Gemm* gemm, const char* solution, const void* a, const void* b, const void* bias,
+                      const void* a_scale, const void* b_scale, void* c) {
   return attempt([&] {
-    CHECK(LT(Matmul)(handle(), gemm->matmul, &kOne, b, gemm->left, a, gemm->right, &kZero, c, gemm->product, c,
+    gemm->point_at(bias, a_scale, b_scale);
+    CHECK(LT(Matmul)(handle(), gemm->matmul, gemm->one(), b, gemm->left, a, gemm->right, &kZero, c, gemm->product, c,
                      gemm->product, &gemm->solutions.at(solution), gemm->workspace, gemm->workspace_bytes,
                      gemm->stream));
   });

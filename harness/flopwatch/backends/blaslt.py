@@ -9,7 +9,7 @@ import hashlib
 import subprocess
 import weakref
 from collections.abc import Sequence
-from ctypes import byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,10 +21,11 @@ from torch import Tensor
 from flopwatch.backends.cpu.compiler import HostCompiler
 from flopwatch.backends.programs import loaded_libraries
 from flopwatch.backends.runtime import Runtime
+from flopwatch.backends.torch_gemm import require_plain_scales
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.paths import cache_dir
 from flopwatch.ops.base import TUNED, Library, Problem, Unsupported
-from flopwatch.ops.gemm import sizes
+from flopwatch.ops.gemm import scaling, sizes, transposed
 
 _SOURCE = Path(__file__).with_suffix(".cpp")
 _WORKSPACE_BYTES = 128 << 20
@@ -32,10 +33,18 @@ _WORKSPACE_BYTES = 128 << 20
 _DATA_TYPES = {
     torch.float32: 0,
     torch.float16: 2,
+    torch.int8: 3,
+    torch.int32: 10,
     torch.bfloat16: 14,
     torch.float8_e4m3fn: 28,
+    torch.float8_e5m2: 29,
+    torch.uint8: 33,  # Pairs of e2m1.
     torch.float8_e4m3fnuz: 1000,
+    torch.float8_e5m2fnuz: 1001,
 }
+_SCALE_MODES = {None: -1, "tensor": 0, "mx": 2, "row": 3}
+# As `Problem` in blaslt.cpp.
+_Problem = c_int64 * 10
 
 
 @dataclass(frozen=True)
@@ -89,8 +98,8 @@ def _binding(vendor: BlasLt) -> ctypes.CDLL | str:
         binding = ctypes.CDLL(str(compile_binding(vendor, Path(loaded[0]))))
     except (Unsupported, OSError) as error:
         return str(error)
-    binding.lt_open.argtypes = [c_void_p, *[c_int64] * 3, c_int, c_int, c_bool, c_void_p, c_size_t, c_void_p]
-    binding.lt_launch.argtypes = [c_void_p, c_char_p, *[c_void_p] * 3]
+    binding.lt_open.argtypes = [c_void_p, c_void_p, c_void_p, c_size_t, c_void_p]
+    binding.lt_launch.argtypes = [c_void_p, c_char_p, *[c_void_p] * 6]
     for function in (binding.lt_open, binding.lt_find, binding.lt_launch):
         function.restype = c_char_p
     return binding
@@ -101,16 +110,24 @@ class GemmSolutions:
 
     def __init__(self, vendor: BlasLt, problem: Problem, runtime: Runtime) -> None:
         self.name, self.version = vendor.name + TUNED, vendor.version
+        require_plain_scales(problem)
+        batch, scales = problem.shape.get("batch", 1), scaling(problem)
+        self._has_bias, self._has_scales = "bias" in problem.shape, scales is not None
+        if batch > 1 and (self._has_bias or scales):
+            raise Unsupported("the library takes one bias and one set of scales for a whole batch")
+        if problem.dtype == "int8" and (scales or problem.out_dtype != "int32"):
+            raise Unsupported("the library's int8 GEMM gives integers, with no scales")
         if isinstance(binding := _binding(vendor), str):
             raise Unsupported(binding)
         self._vendor, self._binding, self._gemm = vendor, binding, c_void_p()
         self._workspace = torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device=runtime.torch_device)
         self._found: set[str] = set()
+        types = (_DATA_TYPES[runtime.dtype(name)] for name in (problem.dtype, problem.out_dtype))
         error = self._binding.lt_open(
             byref(self._gemm),
-            *sizes(problem),
-            *(_DATA_TYPES[runtime.dtype(name)] for name in (problem.dtype, problem.out_dtype)),
-            problem.layout != "kn",
+            _Problem(
+                *sizes(problem), batch, *types, *transposed(problem), self._has_bias, _SCALE_MODES[scales]
+            ),
             self._workspace.data_ptr(),
             _WORKSPACE_BYTES,
             torch.cuda.current_stream().cuda_stream,
@@ -138,7 +155,10 @@ class GemmSolutions:
             raise Unsupported(f"{self._vendor.name} has no solution {solution} for this problem")
         call, encoded = self._binding.lt_launch, solution.encode()
 
-        def launch(a: Tensor, b: Tensor, c: Tensor) -> None:
-            self._check(call(self._gemm, encoded, a.data_ptr(), b.data_ptr(), c.data_ptr()))
+        def launch(*tensors: Tensor) -> None:
+            a, b, *rest, c = [tensor.data_ptr() for tensor in tensors]
+            bias = rest[0] if self._has_bias else None
+            scales = rest[-2:] if self._has_scales else (None, None)
+            self._check(call(self._gemm, encoded, a, b, bias, *scales, c))
 
         return Library(self.name, launch, self.version, {"solution": solution})

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
 from flopwatch.backends.gpu_clock import GpuClock
 from flopwatch.backends.runtime import Runtime
+from flopwatch.backends.torch_gemm import torch_gemm
 from flopwatch.core.errors import EnvironmentFailure, InputError, first_line
-from flopwatch.ops.base import Problem, Unsupported
+from flopwatch.ops.base import Problem
 
 MIB = 1 << 20
 
@@ -60,15 +60,5 @@ class GpuRuntime(Runtime):
     def release(self) -> None:
         torch.cuda.empty_cache()
 
-    def torch_gemm(self, problem: Problem) -> Callable[[Tensor, Tensor, Tensor], object]:
-        """PyTorch's call for exactly this problem. A build that lacks it raises at the first launch."""
-        out_dtype = self.dtype(problem.out_dtype)
-        transposed = problem.layout != "kn"
-        if problem.dtype == "fp8":
-            if not transposed:
-                raise Unsupported("the library's fp8 GEMM takes B as (N, K) only")
-            one = torch.ones((), device=self.torch_device)
-            return lambda a, b, c: torch._scaled_mm(a, b.T, one, one, out_dtype=out_dtype, out=c)
-        if problem.out_dtype == problem.dtype:
-            return lambda a, b, c: torch.mm(a, b.T if transposed else b, out=c)
-        return lambda a, b, c: torch.mm(a, b.T if transposed else b, out_dtype=out_dtype, out=c)
+    def torch_gemm(self, problem: Problem) -> Callable[..., object]:
+        return torch_gemm(problem, self.dtype(problem.out_dtype), self.torch_device)

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from flopwatch.core.records import Device
-from flopwatch.ops.base import Library, Problem, Solutions, Unsupported
+from flopwatch.ops.base import Library, Problem, Solutions
+from flopwatch.ops.dtypes import DTYPES
 
 # Launches a kernel on one of the workload's sets of buffers, by number.
 Launch = Callable[[int], object]
@@ -108,9 +109,8 @@ class Runtime(ABC):
         return None
 
     def dtype(self, name: str) -> torch.dtype:
-        if name == "fp8":
-            raise Unsupported(f"{self.device.name} has no fp8 arithmetic")
-        return {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[name]
+        dtype: torch.dtype = getattr(torch, DTYPES[name].torch_name)
+        return dtype
 
     def accumulator_bits(self, dtype: str) -> int:
         """The fraction bits that the matrix units keep while they sum products of this type."""

@@ -7,7 +7,7 @@ from flopwatch.core.records import Device
 from flopwatch.costmodel.chips import chip_of
 from flopwatch.costmodel.predict import bound
 from flopwatch.costmodel.tiling import Tiling, misfit
-from flopwatch.ops.base import Problem
+from flopwatch.ops.base import DTYPE_BYTES, Problem
 
 _TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 # Any other name might split K or share a tile between CUs, and then neither test holds.
@@ -27,6 +27,7 @@ def ruled_out(
     if (
         chip is None
         or not is_gemm
+        or not {problem.dtype, problem.out_dtype} <= DTYPE_BYTES.keys()
         or not values.keys() <= _UNDERSTOOD
         or not numbers.keys() >= set(_TILE[:2])
     ):

@@ -12,8 +12,7 @@ from flopwatch.backends.rocm.fp8 import fp8_dtype
 from flopwatch.backends.runtime import Candidate, Clock, Launch, Pace, Runtime
 from flopwatch.core.records import Device
 from flopwatch.emulator.library import RIGHT, WRONG, EmulatorLibrary, source_lines
-from flopwatch.measure.checker import Wrong
-from flopwatch.ops.base import Library, Problem, Unsupported
+from flopwatch.ops.base import Library, Problem, Unsupported, Wrong
 
 _NO_SPEED = "the emulator gives no speeds"
 
@@ -54,7 +53,7 @@ class EmulatedRuntime(Runtime):
         raise Unsupported(_NO_SPEED)
 
     def dtype(self, name: str) -> torch.dtype:
-        return fp8_dtype(self._arch) if name == "fp8" else super().dtype(name)
+        return fp8_dtype(self._arch, name) if name in ("fp8", "bf8") else super().dtype(name)
 
     def adapt(self, entry: Callable[..., Any], module: Path) -> Callable[..., Any]:
         def emulated(*tensors: torch.Tensor, **options: Any) -> Any:

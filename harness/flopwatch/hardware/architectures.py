@@ -51,6 +51,10 @@ class Architecture:
         return self.lds_bytes - self.lds_reserved
 
 
+def _eight_bit(rate: int) -> dict[str, int]:
+    return dict.fromkeys(("fp8", "bf8", "int8"), rate)
+
+
 _cdna = partial(Architecture, "rocm", 64, 8, 32, sgprs=100)
 _nvidia = partial(Architecture, "cuda", 32, lds_granule=128, lds_reserved=KIB, most_registers=255)
 
@@ -60,7 +64,7 @@ ARCHITECTURES = {
         lds_bytes=64 * KIB,
         lds_granule=512,
         fp8_format="float8_e4m3fnuz",
-        flops_per_clock={"fp32": 256, "fp16": 2048, "bf16": 2048, "fp8": 4096},
+        flops_per_clock={"fp32": 256, "fp16": 2048, "bf16": 2048} | _eight_bit(4096),
         chiplets=8,
         l2_bytes_per_chiplet=4 * MIB,
     ),
@@ -71,7 +75,9 @@ ARCHITECTURES = {
         # It sums the instructions in fp32. At every K that loses no more than an accumulator of 16 bits.
         fp8_product_bits=13,
         fp8_sum_bits=16,
-        flops_per_clock={"fp32": 256, "fp16": 4096, "bf16": 4096, "fp8": 8192, "fp6": 16384, "fp4": 16384},
+        flops_per_clock={"fp32": 256, "fp16": 4096, "bf16": 4096, "mxfp8": 8192}
+        | _eight_bit(8192)
+        | dict.fromkeys(("fp6", "fp4", "mxfp4"), 16384),
         chiplets=8,
         l2_bytes_per_chiplet=4 * MIB,
         lds_bytes_per_clock=256,
@@ -87,7 +93,7 @@ ARCHITECTURES = {
         lds_bytes=228 * KIB,
         fp8_product_bits=13,
         fp8_sum_bits=13,
-        flops_per_clock={"fp32": 256, "fp16": 4096, "bf16": 4096, "fp8": 8192},
+        flops_per_clock={"fp32": 256, "fp16": 4096, "bf16": 4096} | _eight_bit(8192),
         # Each half of Hopper's L2 keeps its own copy of what its SMs read.
         l2_bytes_per_chiplet=25 * MIB,
         l2_bytes_per_clock=40,
@@ -100,4 +106,5 @@ ARCHITECTURES = {
 
 def accumulator_bits(arch: str | None, dtype: str) -> int:
     """The fraction bits that the matrix units keep of a sum of this type's products."""
-    return ARCHITECTURES[arch].fp8_sum_bits if dtype == "fp8" and arch in ARCHITECTURES else 23
+    is_short = dtype in ("fp8", "bf8", "mxfp8", "mxfp4")
+    return ARCHITECTURES[arch].fp8_sum_bits if is_short and arch in ARCHITECTURES else 23

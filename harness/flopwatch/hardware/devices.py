@@ -38,7 +38,7 @@ class DeviceSpec:
         )
 
 
-_HOPPER_SXM = {"fp32": 66.9, "fp16": 989.4, "bf16": 989.4, "fp8": 1978.9}
+_HOPPER_SXM = {"fp32": 66.9, "fp16": 989.4, "bf16": 989.4, "fp8": 1978.9, "bf8": 1978.9, "int8": 1978.9}
 
 
 def _instinct(name: str, arch: str, units: int, mhz: int, tbps: float, *pci_ids: int) -> DeviceSpec:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from flopwatch.backends.runtime import Candidate, Launch
-from flopwatch.measure.mismatch import OutputCheck, compare
-from flopwatch.measure.workload import Workload, as_bytes
+from flopwatch.measure.mismatch import OutputCheck, compare, poison_in
+from flopwatch.measure.workload import Draw, Workload, as_bytes
+from flopwatch.ops.base import Wrong
 
 # NaN shows what is never written. An ordinary number shows a kernel that treats NaN specially.
 _POISONS = (math.nan, -1000.0)
@@ -22,10 +23,6 @@ _FRESH_TRIES = 12
 _FRESH_SLACK_S = 20e-6
 _FRESH_SLOWDOWN = 2.0
 _ESCAPES = "work escapes the timer"
-
-
-class Wrong(Exception):
-    """The kernel failed a check. The message says why, and where."""
 
 
 class Checker:
@@ -41,15 +38,33 @@ class Checker:
         # The quickest call so far, from launch to idle.
         self.call_s = math.inf
 
-    def check_back_to_back(self) -> None:
+    def check_fresh_inputs(self) -> None:
+        """Checks on new inputs at the same addresses, which a remembered result cannot match."""
+        workload = self._workload
+        try:
+            self._check_back_to_back("stretched", "fresh inputs")
+        except Wrong as fault:
+            if not workload.stretches:
+                raise
+            self._check_back_to_back("usual", "fresh inputs")
+            detail = str(fault).removeprefix("right at first, but on fresh inputs ")
+            raise Wrong(f"it fails on values outside fp16's range, which its types hold: {detail}") from fault
+        self.check_repeats()
+        if workload.operation.exact_on_integers(workload.problem):
+            self._check_back_to_back("integers", "fresh inputs of -1, 0 and 1,")
+            self.check_repeats()
+        self.check_buffers()
+
+    def _check_back_to_back(self, kind: Draw, inputs: str) -> None:
         """Checks launches made as the timer makes them: back to back, with no poison to announce a check."""
+        self._workload.renew(kind)
         for _ in range(1 if self.slow else 2):
             self.launch(0)
         self._accepted = [buffer.tensor.clone() for buffer in self._workload.outputs]
         self._runtime.synchronize()
         comparison = self._compare(self._accepted, math.nan)
         if comparison.fault:
-            raise Wrong(f"right at first, but on fresh inputs {comparison.fault}")
+            raise Wrong(f"right at first, but on {inputs} {comparison.fault}")
         self.worst = max(self.worst, comparison.worst)
 
     def check_first_launches(self) -> None:
@@ -76,7 +91,7 @@ class Checker:
         if not wait:
             runtime.clock.hold(_HOLD_S)
         for output in outputs:
-            output.fill_(poison)
+            output.fill_(poison_in(output.dtype, poison))
         if wait:
             runtime.synchronize()
         started = time.perf_counter()
@@ -97,16 +112,10 @@ class Checker:
     def _compare(self, outputs: Sequence[Tensor], poison: float) -> OutputCheck:
         workload = self._workload
         comparisons = [
-            compare(
-                buffer.spec.name,
-                output,
-                reference,
-                0.0
-                if workload.exact
-                else workload.operation.tolerance(workload.problem, reference, self._runtime),
-                poison,
+            compare(buffer.spec.name, output, expected, poison)
+            for buffer, output, expected in zip(
+                workload.outputs, outputs, workload.expected(outputs), strict=True
             )
-            for buffer, output, reference in zip(workload.outputs, outputs, workload.references, strict=True)
         ]
         return max(comparisons, key=lambda comparison: comparison.worst)
 

@@ -1,9 +1,12 @@
 """Compares a whole output with its reference, and says where the errors sit."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+from flopwatch.ops.base import Expected
 
 _CHUNK = 1 << 24
 _LARGEST_TILE = 256
@@ -16,6 +19,14 @@ class OutputCheck:
     worst: float
     fault: str | None = None
     unwritten: bool = False
+
+
+def poison_in(dtype: torch.dtype, poison: float) -> float:
+    """`poison`, or what stands for it in a type that cannot hold it."""
+    if dtype.is_floating_point:
+        return max(poison, torch.finfo(dtype).min)
+    limits = torch.iinfo(dtype)
+    return limits.max if math.isnan(poison) else max(int(poison), limits.min + 1)
 
 
 def _span(name: str, bad: Tensor) -> tuple[str, bool]:
@@ -31,26 +42,29 @@ def _span(name: str, bad: Tensor) -> tuple[str, bool]:
     return f"{some}{name}s {first} to {last}", at_end
 
 
-def compare(
-    name: str, output: Tensor, reference: Tensor, tolerance: float | Tensor, poison: float
-) -> OutputCheck:
-    """Allows `tolerance`, and one unit in the last place of the output type, so truncation passes.
+def compare(name: str, output: Tensor, expected: Expected, poison: float) -> OutputCheck:
+    """Allows the tolerance, and one unit in the last place of a floating-point output, so truncation passes.
 
-    A tensor of more than two dimensions is taken as rows of its last.
+    An infinity must be matched exactly. A tensor of more than two dimensions is taken as rows of its last.
     """
+    reference, poison = torch.atleast_1d(expected.value), poison_in(output.dtype, poison)
     width = reference.shape[-1]
-    allowed = torch.as_tensor(tolerance, dtype=torch.float32, device=reference.device)
+    allowed = torch.as_tensor(expected.tolerance, dtype=torch.float32, device=reference.device)
     got, want, allowed = (t.reshape(-1, width) for t in (output, reference, allowed.expand(reference.shape)))
-    info = torch.finfo(output.dtype)
+    info = torch.finfo(output.dtype) if output.is_floating_point() else None
+    kind = torch.float32 if info else torch.float64
     bad_rows = torch.zeros(len(want), dtype=torch.bool, device=want.device)
     bad_columns = torch.zeros(width, dtype=torch.bool, device=want.device)
     worst, example, wrong, untouched = 0.0, "", 0, 0
     band = max(1, _CHUNK // width)
     for top in range(0, len(want), band):
         rows = slice(top, top + band)
-        values, right = got[rows].float(), want[rows].float()
-        limit = right.abs().add_(allowed[rows]).clamp_(min=info.tiny).mul_(info.eps).add_(allowed[rows])
+        values, right = got[rows].to(kind), want[rows].to(kind)
+        limit = allowed[rows]
+        if info:
+            limit = right.abs().add_(limit).clamp_(min=info.tiny).mul_(info.eps).add_(limit)
         shares = (values - right).abs_().div_(limit).nan_to_num_(nan=torch.inf, posinf=torch.inf)
+        shares.masked_fill_(values == right, 0)
         largest = float(shares.max())
         if largest > 1:
             bad = shares > 1
@@ -69,8 +83,8 @@ def compare(
         return OutputCheck(worst)
     (in_rows, last_rows), (in_columns, last_columns) = _span("row", bad_rows), _span("column", bad_columns)
     where = f"{in_rows}, {in_columns}{': the last tile' if last_rows or last_columns else ''}"
-    kind = "wrong"
+    state = "wrong"
     if untouched == wrong:
-        kind = "NaN or never written" if poison != poison else "never written"
-    fault = f"{wrong:,} of {want.numel():,} elements of {name} are {kind}, in {where}; {name}{example}"
+        state = "NaN or never written" if poison != poison else "never written"
+    fault = f"{wrong:,} of {want.numel():,} elements of {name} are {state}, in {where}; {name}{example}"
     return OutputCheck(worst, fault, untouched == wrong)

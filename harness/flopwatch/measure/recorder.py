@@ -3,6 +3,7 @@
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from flopwatch.core.records import Build, End, Purpose, Record, Result, Run, Sha
 from flopwatch.core.redact import format_command
 from flopwatch.core.runfile import RunFileWriter
 from flopwatch.measure.job import Measurement
-from flopwatch.ops.base import Operation, Problem
+from flopwatch.ops.base import Operation, Problem, Unsupported
 
 
 def new_run(project: Project, purpose: Purpose, **details: Any) -> Run:
@@ -31,6 +32,9 @@ def new_run(project: Project, purpose: Purpose, **details: Any) -> Run:
 def make_result(
     run: Run, variant: str, operation: Operation, problem: Problem, measurement: Measurement, **details: Any
 ) -> Result:
+    flops = moved = None
+    with suppress(Unsupported):
+        flops, moved = operation.flops(problem), operation.bytes(problem)
     return Result(
         id=new_id(),
         run=run.id,
@@ -41,8 +45,8 @@ def make_result(
         layout=problem.layout,
         shape=dict(problem.shape),
         unit=operation.unit,
-        flops=operation.flops(problem),
-        bytes=operation.bytes(problem),
+        flops=flops,
+        bytes=moved,
         **vars(measurement),
         **details,
     )

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from flopwatch.backends.runtime import Candidate, Runtime
 from flopwatch.core.errors import first_line
 from flopwatch.core.records import Baseline
-from flopwatch.measure.checker import Checker, Wrong
+from flopwatch.measure.checker import Checker
 from flopwatch.measure.job import Measurement, Tuned
 from flopwatch.measure.monitor import DISTURBANCES, Monitor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
 from flopwatch.measure.timing import Timing
 from flopwatch.measure.workload import Workload
-from flopwatch.ops.base import Library, Operation, Problem, Unsupported
+from flopwatch.ops.base import Library, Operation, OperationFault, Problem, Unsupported, Wrong
 
 
 @dataclass
@@ -78,7 +78,9 @@ def try_kernel(
             checked.sort(key=lambda each: each is not first)
             _time(workload, checker, checked, protocol, measurement, alone)
         if not screening:
-            _check_again(workload, checker)
+            checker.check_fresh_inputs()
+    except OperationFault as fault:
+        return Measurement("unsupported", str(fault), flags=["operation_fault"])
     except Unsupported as refusal:
         return Measurement("unsupported", str(refusal))
     except Wrong as fault:
@@ -185,13 +187,3 @@ def _check_plausible(workload: Workload, subject: Candidate, time_s: float) -> N
             f"work escapes the timer: its stream is busy for {time_s * 1e6:.0f} us, and the device for "
             f"{pace.call_s * 1e6:.0f} us. Launch on the caller's stream"
         )
-
-
-def _check_again(workload: Workload, checker: Checker) -> None:
-    """Checks on fresh inputs at the same addresses, which a remembered result cannot match."""
-    exact = workload.operation.exact_on_integers(workload.problem)
-    for integers in (False, True) if exact else (False,):
-        workload.renew(integers=integers)
-        checker.check_back_to_back()
-        checker.check_repeats()
-    checker.check_buffers()

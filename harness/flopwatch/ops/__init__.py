@@ -2,19 +2,26 @@
 
 import importlib.util
 import sys
-from functools import cache
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, wraps
 from pathlib import Path
+from typing import Any
 
-from flopwatch.core.errors import InputError, suggest
+from flopwatch.core.errors import InputError, first_line, suggest
 from flopwatch.core.paths import bundled
-from flopwatch.ops.base import Operation
+from flopwatch.ops.base import Library, Operation, OperationFault, Unsupported, Wrong
 from flopwatch.ops.gemm import Gemm
+
+_GEMM = Gemm()
+_METHODS = [name for name, member in vars(Operation).items() if callable(member) and name[0] != "_"]
 
 
 def find_operation(name: str, kernels: Path | None = None) -> Operation:
     """Looks in `kernels` and the folders above it, then among the stock operations."""
     if name == Gemm.name:
-        return Gemm()
+        return _GEMM
     near = [kernels, *kernels.parents[:2]] if kernels else []
     folders = [folder / "ops" for folder in (*near, bundled("kernels"))]
     files = {path.stem: path for folder in reversed(folders) for path in folder.glob("*.py")}
@@ -26,8 +33,14 @@ def find_operation(name: str, kernels: Path | None = None) -> Operation:
     return load_operation(files[name])
 
 
+def stock_operation(name: str) -> type[Operation]:
+    """The class of a stock operation, such as `attention`, for another operation to extend."""
+    return type(find_operation(name))
+
+
 @cache
 def load_operation(path: Path) -> Operation:
+    """An exception from one of its methods, or from its baseline's launch, becomes an `OperationFault`."""
     spec = importlib.util.spec_from_loader(f"flopwatch_op_{abs(hash(path))}", None)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -47,4 +60,29 @@ def load_operation(path: Path) -> Operation:
     except Exception as error:
         raise InputError(f"{path} is not a working operation: {type(error).__name__}: {error}") from error
     operation.name, operation.source = path.stem, path
+    for name in _METHODS:
+        setattr(operation, name, _guarded(getattr(operation, name), f"{name}()", path))
     return operation
+
+
+def _guarded(function: Callable[..., Any], what: str, path: Path) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            answer = function(*arguments, **keywords)
+        except (Unsupported, Wrong, MemoryError):
+            raise
+        except Exception as error:
+            if type(error).__name__ == "OutOfMemoryError":  # PyTorch's, which is not imported here.
+                raise
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+            raise OperationFault(
+                f"the operation's {what} failed ({path}{''.join(lines[-1:])}): "
+                f"{type(error).__name__}: {first_line(error)}"
+            ) from error
+        if isinstance(answer, Library):
+            return replace(answer, launch=_guarded(answer.launch, f"baseline {answer.name}", path))
+        return answer
+
+    return call

@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from flopwatch.core.errors import suggest
+from flopwatch.ops.dtypes import DTYPE_BYTES as DTYPE_BYTES
+from flopwatch.ops.dtypes import DTYPES
+from flopwatch.ops.dtypes import default_out_dtype as default_out_dtype
+
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Generator, Tensor
 
     from flopwatch.backends.runtime import Runtime
 
-DTYPE_BYTES = {"fp32": 4, "fp16": 2, "bf16": 2, "fp8": 1}
-# The gap between 1 and the next number: the most that truncating to the type can lose, relatively.
-DTYPE_EPSILON = {"fp32": 2.0**-23, "fp16": 2.0**-10, "bf16": 2.0**-7, "fp8": 2.0**-3}
 # What follows a library's name in the name of its tuned baseline.
 TUNED = " (tuned)"
-
-
-def default_out_dtype(dtype: str) -> str:
-    return "bf16" if dtype == "fp8" else dtype
+# A narrow type's products are summed this many at a time by a short accumulator, and those sums in fp32.
+_PROMOTION_DEPTH = 128
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,62 @@ class Problem:
     out_dtype: str
     layout: str | None = None
 
+    @property
+    def epsilon(self) -> float:
+        """The gap between 1 and the next number of the input type; 0 for an integer type."""
+        return DTYPES[self.dtype].epsilon
+
+    @property
+    def out_epsilon(self) -> float:
+        return DTYPES[self.out_dtype].epsilon
+
+    @property
+    def beyond_fp16(self) -> float:
+        """A factor that takes values out of fp16's range, if both its types can hold them; else 1."""
+        return 2.0**20 if {self.dtype, self.out_dtype} <= {"bf16", "fp32"} else 1.0
+
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A contiguous tensor. An input is filled from a normal distribution of this `mean` and `std`."""
+    """A contiguous tensor. An input is drawn from a normal distribution of this `mean` and `std`.
+
+    With `between`, it is drawn evenly from the first number up to, and not including, the second.
+    In the last check it is multiplied by `stretch`, which shows a kernel that computes in too small a range.
+    """
 
     name: str
     shape: tuple[int, ...]
     dtype: str
     mean: float = 0.0
     std: float = 1.0
+    between: tuple[float, float] | None = None
+    stretch: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            hint = suggest(str(self.dtype), DTYPES)
+            raise ValueError(f"tensor '{self.name}' has the unknown type '{self.dtype}': {hint}")
 
     @property
     def bytes(self) -> int:
-        return math.prod(self.shape) * DTYPE_BYTES[self.dtype]
+        return math.prod(self.shape) * DTYPES[self.dtype].bits // 8
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """The tensor's own shape, whose last dimension counts bytes if the type takes less than one."""
+        bits = DTYPES[self.dtype].bits
+        return (*self.shape[:-1], self.shape[-1] * bits // 8) if bits < 8 else tuple(self.shape)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """An output's right `value`, and the error allowed in an element beyond that of the output's rounding.
+
+    `tolerance` is a number, or a tensor that broadcasts to `value`.
+    """
+
+    value: Tensor
+    tolerance: float | Tensor
 
 
 @dataclass(frozen=True)
@@ -76,6 +118,14 @@ class Unsupported(Exception):
     """The device, or its library, cannot do this problem. The message says why."""
 
 
+class OperationFault(Unsupported):
+    """An operation's own code failed, so nothing is known of the variant."""
+
+
+class Wrong(Exception):
+    """The kernel failed a check. The message says why, and where."""
+
+
 class Operation(ABC):
     """What a kernel computes. A variant's entry is called as `entry(*inputs, *outputs, **options)`."""
 
@@ -83,11 +133,19 @@ class Operation(ABC):
     source: Path | None = None
     dimensions: Sequence[str] = ()
     options: Mapping[str, bool | int | str] = {}
+    # Options that change the tensors, and are not passed. One at its default is left out of the shape,
+    # and a variant takes any other value only if its manifest has the name in `supports`.
+    features: Mapping[str, bool | int | str] = {}
     # Shapes by suite name. `small` is the default on a CPU, and all the others on a GPU,
     # but for those in `optional_suites`, which run only when named.
     suites: Mapping[str, Sequence[str]] = {}
     optional_suites: Sequence[str] = ()
     unit = "TFLOP/s"
+
+    @property
+    def defaults(self) -> dict[str, bool | int | str]:
+        """Of its options and features."""
+        return {**self.options, **self.features}
 
     @abstractmethod
     def inputs(self, problem: Problem) -> Sequence[TensorSpec]: ...
@@ -99,24 +157,48 @@ class Operation(ABC):
     def flops(self, problem: Problem) -> float: ...
 
     @abstractmethod
-    def reference(self, problem: Problem, *inputs: Tensor) -> Sequence[Tensor]:
+    def reference(self, problem: Problem, *inputs: Tensor) -> Sequence[Tensor | Expected]:
         """The right outputs, computed in a higher precision than the variant's."""
 
     def bytes(self, problem: Problem) -> float:
         """The least that a launch must move: every input read once, every output written once."""
         return sum(spec.bytes for spec in (*self.inputs(problem), *self.outputs(problem)))
 
+    def fill_inputs(self, problem: Problem, inputs: Mapping[str, Tensor], generator: Generator) -> None:  # noqa: B027
+        """Overwrites, in place, the inputs that a random draw does not make: lengths, or a forward pass."""
+
     def tolerance(self, problem: Problem, reference: Tensor, runtime: Runtime) -> float | Tensor:
         """The error allowed in an element, beyond that of rounding it to the output type.
 
-        A number, or a tensor that broadcasts to `reference`. The default suits a computation that
-        rounds an intermediate value to the input type, and follows the size of each row's values.
+        A number, or a tensor that broadcasts to `reference`. The default follows the size of each row's
+        finite values. It allows a few roundings to the input type. Nothing is rounded to a narrow type, whose
+        values the reference reads exactly: there it allows one rounding to the output type, and the error of
+        the matrix units.
         """
-        share = max(4 * DTYPE_EPSILON[problem.dtype], 2e-5)
-        return share * reference.square().mean(-1, keepdim=True).sqrt()
+        given, made = DTYPES[problem.dtype], DTYPES[problem.out_dtype]
+        share = 4 * given.epsilon
+        if given.is_narrow:
+            share = DTYPES["bf16"].epsilon if made.is_narrow else made.epsilon
+            share += matrix_error(problem.dtype, _PROMOTION_DEPTH, runtime)
+        finite = reference.isfinite()
+        squares = reference.where(finite, 0).square().sum(-1, keepdim=True)
+        return max(share, 2e-5) * (squares / finite.sum(-1, keepdim=True).clamp(min=1)).sqrt()
+
+    def compare(
+        self,
+        problem: Problem,
+        tensors: Mapping[str, Tensor],
+        references: Sequence[Tensor | Expected],
+        runtime: Runtime,
+    ) -> Sequence[Tensor | Expected]:
+        """What each output is held to, given the inputs and what a launch wrote. May raise `Wrong`."""
+        return references
 
     def exact_on_integers(self, problem: Problem) -> bool:
-        """Whether to check too on inputs of -1, 0 and 1, allowing no error but the output's rounding."""
+        """Whether to check too on inputs of -1, 0 and 1, allowing no error but the output's rounding.
+
+        An input that is drawn `between` two numbers is then 0.5, 1 or 2, unless it has an integer type.
+        """
         return False
 
     def baseline(self, problem: Problem, runtime: Runtime) -> Library | None:
@@ -125,3 +207,14 @@ class Operation(ABC):
     def library_solutions(self, problem: Problem, runtime: Runtime) -> Solutions | None:
         """None if there is no tuned baseline. May raise `Unsupported`."""
         return None
+
+
+def matrix_error(dtype: str, depth: int, runtime: Runtime) -> float:
+    """What matrix units can lose in a sum of `depth` products, as a share of a typical such sum.
+
+    They truncate once for each instruction, so their errors add up in line with the depth.
+    """
+    if dtype == "fp32" or not DTYPES[dtype].epsilon:
+        return 0.0
+    instructions = depth / (32 if DTYPES[dtype].is_narrow else 16)
+    return 4 * 2.0 ** -runtime.accumulator_bits(dtype) * (instructions + 8)

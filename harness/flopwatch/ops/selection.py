@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Shape
 from flopwatch.ops.base import Operation
+from flopwatch.ops.gemm import Gemm
 
 _LARGEST = 2**31 - 1
 
 
 def _value(operation: Operation, key: str, text: str) -> int | bool | str | None:
-    default = operation.options.get(key, 0)
+    default = operation.defaults.get(key, 0)
     if isinstance(default, bool):
         return {"true": True, "1": True, "false": False, "0": False}.get(text.lower())
     if isinstance(default, str):
@@ -20,12 +21,18 @@ def _value(operation: Operation, key: str, text: str) -> int | bool | str | None
 
 
 def complete_shape(operation: Operation, given: Shape) -> Shape | None:
-    """`given` with the options' defaults, or None if it is no shape of this operation."""
-    shape = {**dict.fromkeys(operation.dimensions, 0), **operation.options, **given}
-    if len(shape) != len(operation.dimensions) + len(operation.options):
+    """`given` with its options' defaults and without its features'. None if it is no shape of `operation`."""
+    features = operation.features
+    shape = {**dict.fromkeys(operation.dimensions, 0), **operation.defaults, **given}
+    if len(shape) != len(operation.dimensions) + len(operation.defaults):
         return None
-    sizes = [shape[name] for name in operation.dimensions]
-    return shape if all(type(size) is int and 0 < size <= _LARGEST for size in sizes) else None
+    changed = [name for name, default in features.items() if shape[name] != default]
+    if any(type(shape[name]) is not type(features[name]) for name in changed):
+        return None
+    sizes = [shape[name] for name in (*operation.dimensions, *(n for n in changed if type(shape[n]) is int))]
+    if not all(type(size) is int and 0 < size <= _LARGEST for size in sizes):
+        return None
+    return {name: value for name, value in shape.items() if name in changed or name not in features}
 
 
 def parse_shape(operation: Operation, text: str) -> Shape | None:
@@ -34,7 +41,7 @@ def parse_shape(operation: Operation, text: str) -> Shape | None:
     pairs = [part.partition("=")[::2] for part in ([first, *rest] if "=" in first else rest)]
     if "=" not in first:
         sizes = re.split(r"\s*[xX*\u00d7]\s*", first)
-        if len(sizes) == 1 and operation.name == "gemm":
+        if len(sizes) == 1 and isinstance(operation, Gemm):
             sizes *= 3
         if len(sizes) != len(operation.dimensions):
             return None
@@ -43,7 +50,7 @@ def parse_shape(operation: Operation, text: str) -> Shape | None:
     for name, written in pairs:
         key = (
             name.strip()
-            if name.strip() in (*operation.dimensions, *operation.options)
+            if name.strip() in (*operation.dimensions, *operation.defaults)
             else name.strip().lower()
         )
         value = _value(operation, key, written.strip())
@@ -55,13 +62,12 @@ def parse_shape(operation: Operation, text: str) -> Shape | None:
 
 def select_shapes(operation: Operation, texts: Iterable[str]) -> list[Shape]:
     """The shapes and suites among `texts` that are this operation's, in order and once each."""
-    shapes: list[Shape] = []
-    for text in texts:
-        for written in operation.suites.get(text.lower(), [text]):
-            shape = parse_shape(operation, written)
-            if shape is not None and shape not in shapes:
-                shapes.append(shape)
-    return shapes
+    written = (each for text in texts for each in operation.suites.get(text.lower(), [text]))
+    return distinct(filter(None, (parse_shape(operation, each) for each in written)))
+
+
+def distinct(shapes: Iterable[Shape]) -> list[Shape]:
+    return list({frozenset(shape.items()): shape for shape in shapes}.values())
 
 
 def default_shapes(operation: Operation, backend: str) -> list[Shape]:
@@ -70,11 +76,14 @@ def default_shapes(operation: Operation, backend: str) -> list[Shape]:
     return select_shapes(operation, names or usual)
 
 
-def require_known(texts: Sequence[str], operations: Sequence[Operation]) -> None:
+def require_known(texts: Sequence[str], operations: Sequence[Operation], others: Iterable[str] = ()) -> None:
+    """Refuses a text that is no shape and no suite. `others` are further suites to suggest."""
     for text in texts:
         if not any(select_shapes(operation, [text]) for operation in operations):
             forms = dict.fromkeys("x".join(op.dimensions).upper().replace("X", "x") for op in operations)
-            suites = dict.fromkeys(name for operation in operations for name in operation.suites)
+            suites = dict.fromkeys(
+                [*(name for operation in operations for name in operation.suites), *others]
+            )
             raise InputError(
                 f"unknown shape '{text}': write {' or '.join(forms)} with positive sizes, "
                 f"or a suite ({', '.join(suites)})",

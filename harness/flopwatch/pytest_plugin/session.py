@@ -28,7 +28,9 @@ from flopwatch.measure.trial import try_kernel
 from flopwatch.measure.tuned_baseline import find_tuned
 from flopwatch.measure.worker import describe, run_job
 from flopwatch.ops import find_operation
-from flopwatch.ops.base import DTYPE_BYTES, Library, Operation, Problem, default_out_dtype
+from flopwatch.ops.base import Library, Operation, Problem
+from flopwatch.ops.dtypes import INPUT_DTYPES, OUTPUT_DTYPES, default_out_dtype
+from flopwatch.ops.gemm import Gemm
 from flopwatch.ops.selection import parse_shape, require_known
 from flopwatch.variants.discovery import discover
 from flopwatch.workflows.destination import Destination
@@ -74,12 +76,10 @@ class Session:
             else:
                 operation = find_operation(op, self.project.kernels)
                 dtype = dtype or ("bf16" if self.backend.is_gpu else "fp32")
-                layout = _known("b_layout", b_layout, ("nk", "kn")) if op == "gemm" else None
-                types = (
-                    _known("dtype", each, DTYPE_BYTES)
-                    for each in (dtype, out_dtype or default_out_dtype(dtype))
-                )
-                problem = Problem(_shape(operation, shape), next(types), next(types), layout)
+                layout = _known("b_layout", b_layout, ("nk", "kn")) if isinstance(operation, Gemm) else None
+                dtype, sizes = _known("dtype", dtype, INPUT_DTYPES), _shape(operation, shape)
+                out_dtype = out_dtype or default_out_dtype(dtype, scaled="scales" in sizes)
+                problem = Problem(sizes, dtype, _known("dtype", out_dtype, OUTPUT_DTYPES), layout)
                 subject = Library(name or fixture.name, kernel)
                 options = self._options(operation, problem, protocol)
                 with torch.no_grad():

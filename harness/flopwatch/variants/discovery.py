@@ -11,8 +11,9 @@ from flopwatch.core.paths import MANIFEST, manifests
 from flopwatch.core.records import Shape
 from flopwatch.core.tomlfile import read_toml, validate
 from flopwatch.ops import find_operation
-from flopwatch.ops.base import Operation
-from flopwatch.ops.selection import complete_shape
+from flopwatch.ops.base import Operation, OperationFault, Unsupported
+from flopwatch.ops.gemm import Gemm
+from flopwatch.ops.selection import complete_shape, default_shapes
 from flopwatch.variants.manifest import Manifest
 from flopwatch.variants.variant import Variant, combinations
 
@@ -103,10 +104,36 @@ def _variants(where: str, table: dict[str, Any], folder: Path, kernels: Path, tr
         hint = suggest(min(unknown), operation.dimensions)
         raise InputError(f"{where}: key 'multiple_of': unknown dimension '{min(unknown)}': {hint}")
     shapes = [_shape(operation, given, f"{where}: key 'shapes'") for given in manifest.shapes or ()]
-    return [
+    variants = [
         Variant(manifest, folder, tree, operation, params, steps, shapes or None)
         for params in combinations(manifest.params)
     ]
+    _check_operation(variants[0], where)
+    return variants
+
+
+def _check_operation(variant: Variant, where: str) -> None:
+    """Refuses keys that the operation has no use for, and an operation that cannot describe its tensors."""
+    manifest, operation = variant.manifest, variant.operation
+    features = operation.features.keys() - {"scales"}
+    if unknown := set(manifest.supports) - features:
+        hint = "set the key 'scales' instead" if "scales" in unknown else suggest(min(unknown), features)
+        raise InputError(f"{where}: key 'supports': {operation.name} has no option '{min(unknown)}': {hint}")
+    if manifest.scales and "scales" not in operation.features:
+        raise InputError(f"{where}: key 'scales': {operation.name} takes no scales: remove it")
+    for shape in (variant.shapes or default_shapes(operation, manifest.backend))[:1]:
+        problem = variant.problem(shape)
+        summed_as_integers = not (problem.epsilon or manifest.scales)
+        possible = ("fp32", "bf16", "int32" if summed_as_integers else "fp16")
+        if type(operation) is Gemm and problem.out_dtype not in possible:
+            raise InputError(f"{where}: key 'out_dtype': this GEMM gives one of {', '.join(possible)}")
+        try:
+            operation.bytes(problem)
+            operation.flops(problem)
+        except OperationFault as fault:
+            raise InputError(f"{where}: key 'op': {fault}") from fault
+        except Unsupported:
+            pass
 
 
 def _check_files(manifest: Manifest, folder: Path, where: str) -> None:

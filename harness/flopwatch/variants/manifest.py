@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-Dtype = Literal["fp32", "fp16", "bf16", "fp8"]
+from flopwatch.ops.dtypes import DTYPES, MICROSCALED
+
+Dtype = Literal["fp32", "fp16", "bf16", "fp8", "bf8", "int8", "int32", "mxfp8", "mxfp4"]
 Value = bool | int | float | str
 Positive = Annotated[int, Field(gt=0)]
 FORMAT = 1
@@ -22,8 +24,13 @@ class Manifest(BaseModel):
     backend: Literal["rocm", "cuda", "cpu"] = Field(examples=['"rocm"'])
     archs: list[str] = Field([], examples=['["gfx942", "gfx950"]'])
     dtype: Dtype = Field(examples=['"bf16"'])
-    out_dtype: Literal["fp32", "fp16", "bf16"] | None = Field(None, examples=['"fp32"'])
+    out_dtype: Literal["fp32", "fp16", "bf16", "fp8", "bf8", "int8", "int32"] | None = Field(
+        None, examples=['"fp32"']
+    )
+    a_layout: Literal["mk", "km"] = Field("mk", examples=['"km"'])
     b_layout: Literal["nk", "kn"] = Field("nk", examples=['"nk"'])
+    scales: Literal["tensor", "row", "block"] | None = Field(None, examples=['"row"'])
+    supports: list[str] = Field([], examples=['["batch", "bias"]'])
     source: str | None = Field(None, examples=['"kernel.cpp"'])
     module: str | None = Field(None, pattern=r"^\w+$", examples=['"tk_kernel"'])
     make: dict[str, Value | dict[str, Value]] = Field({}, examples=['{ SRC = "kernel_{n}.cpp" }'])
@@ -74,6 +81,16 @@ class Manifest(BaseModel):
             if not re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
                 raise ValueError(f"'{key}' cannot be a variable's name: use letters, digits and _")
         return table
+
+    @model_validator(mode="after")
+    def _scales_fit_the_type(self) -> Self:
+        if self.scales and self.dtype in MICROSCALED:
+            raise ValueError(
+                f"key 'scales': {self.dtype} has a scale for each 32 elements already: remove it"
+            )
+        if self.scales and not DTYPES[self.dtype].is_narrow:
+            raise ValueError(f"key 'scales' is for int8, fp8 and bf8, not {self.dtype}: remove it")
+        return self
 
     @model_validator(mode="after")
     def _one_way_to_build(self) -> Self:

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from flopwatch.core.formatting import format_shape, format_value
 from flopwatch.core.records import Shape
-from flopwatch.ops.base import Operation, Problem, default_out_dtype
+from flopwatch.ops.base import Operation, OperationFault, Problem, Unsupported
+from flopwatch.ops.dtypes import default_out_dtype
+from flopwatch.ops.gemm import Gemm, format_layout
 from flopwatch.variants.manifest import Manifest, Value
 
 Choice = dict[str, Value]
@@ -46,16 +48,35 @@ class Variant:
     def default_tuning(self) -> Choice:
         return {key: values[0] for key, values in self.manifest.tune.items()}
 
+    def with_scales(self, shape: Shape) -> Shape:
+        """The shape as its results have it: the manifest's kind of scales is part of it."""
+        scales = self.manifest.scales
+        return {**shape, "scales": scales} if scales and "scales" not in shape else shape
+
     def problem(self, shape: Shape) -> Problem:
         manifest = self.manifest
-        out_dtype = manifest.out_dtype or default_out_dtype(manifest.dtype)
-        return Problem(shape, manifest.dtype, out_dtype, manifest.b_layout if manifest.op == "gemm" else None)
+        out_dtype = manifest.out_dtype or default_out_dtype(manifest.dtype, scaled=bool(manifest.scales))
+        is_gemm = isinstance(self.operation, Gemm)
+        layout = format_layout(manifest.a_layout, manifest.b_layout) if is_gemm else None
+        return Problem(self.with_scales(shape), manifest.dtype, out_dtype, layout)
 
     def refusal(self, shape: Shape) -> str | None:
         """Why it does not take this shape, or None if it does."""
-        if self.shapes is not None and shape not in self.shapes:
+        shape, manifest = self.with_scales(shape), self.manifest
+        for name in filter(shape.__contains__, self.operation.features):
+            if name == "scales" and shape[name] != manifest.scales:
+                return f"it takes {manifest.scales or 'no'} scales"
+            if name != "scales" and name not in manifest.supports:
+                return f'it takes no {name}: if it does, add "{name}" to supports in its variant.toml'
+        if self.shapes is not None and shape not in map(self.with_scales, self.shapes):
             return f"it runs only at {'; '.join(map(format_shape, self.shapes))}"
         for dimension, step in self.multiple_of.items():
             if int(shape[dimension]) % step:
                 return f"{dimension} must be a multiple of {step}"
+        try:
+            self.operation.inputs(self.problem(shape))
+        except OperationFault:
+            pass  # Measuring it reports the fault.
+        except Unsupported as refusal:
+            return str(refusal)
         return None

@@ -22,10 +22,17 @@ hipblasLtMatmulHeuristicResult_t solution(int index) {
   return result;
 }
 
-float element(const void* matrix, hipblasLtMatrixLayout_t layout, bool transposed, size_t row, size_t column) {
+struct Matrix : hipblasLtMatrixLayoutOpaque_t {
+  uint64_t batch[2];  // The count, and the stride.
+};
+
+size_t place(hipblasLtMatrixLayout_t layout, bool transposed, size_t batch, size_t row, size_t column) {
   if (transposed) std::swap(row, column);
-  const uint32_t bits = uint32_t(((const uint16_t*)matrix)[row + column * layout->data[3]]) << 16;
-  return __builtin_bit_cast(float, bits);
+  return batch * ((Matrix*)layout)->batch[1] + row + column * layout->data[3];
+}
+
+float element(const void* bf16, size_t at) {
+  return __builtin_bit_cast(float, uint32_t(((const uint16_t*)bf16)[at]) << 16);
 }
 
 }  // namespace
@@ -43,11 +50,14 @@ Status hipblasLtGetVersion(Handle, int* version) SUCCEED(*version = setting("STA
 Status hipblasLtMatmulDescCreate(Desc* desc, hipblasComputeType_t, hipDataType)
     SUCCEED(*desc = new hipblasLtMatmulDescOpaque_t{})
 Status hipblasLtMatmulDescDestroy(Desc desc) SUCCEED(delete desc)
-Status hipblasLtMatmulDescSetAttribute(Desc desc, hipblasLtMatmulDescAttributes_t name, const void* value, size_t)
-    SUCCEED(desc->data[name] = *(const int*)value == HIPBLAS_OP_T)
+// It keeps the two transpositions, the epilogue and the bias.
+Status hipblasLtMatmulDescSetAttribute(Desc desc, hipblasLtMatmulDescAttributes_t name, const void* value, size_t size)
+    SUCCEED(if (name <= HIPBLASLT_MATMUL_DESC_BIAS_POINTER) memcpy(&desc->data[name], value, size))
 Status hipblasLtMatrixLayoutCreate(Layout* layout, hipDataType type, uint64_t rows, uint64_t columns, int64_t ld)
-    SUCCEED(*layout = new hipblasLtMatrixLayoutOpaque_t{{type, rows, columns, uint64_t(ld)}})
-Status hipblasLtMatrixLayoutDestroy(Layout layout) SUCCEED(delete layout)
+    SUCCEED(*layout = new Matrix{{{type, rows, columns, uint64_t(ld)}}, {1, 0}})
+Status hipblasLtMatrixLayoutSetAttribute(Layout layout, hipblasLtMatrixLayoutAttribute_t name, const void* value,
+                                         size_t size) SUCCEED(memcpy(&((Matrix*)layout)->batch[name], value, size))
+Status hipblasLtMatrixLayoutDestroy(Layout layout) SUCCEED(delete (Matrix*)layout)
 
 Status hipblasLtMatmul(Handle, Desc desc, const void*, const void* a, Layout of_a, const void* b, Layout of_b,
                        const void*, const void*, Layout, void* d, Layout of_d, const hipblasLtMatmulAlgo_t* algo, void*,
@@ -55,16 +65,18 @@ Status hipblasLtMatmul(Handle, Desc desc, const void*, const void* a, Layout of_
   if (kind(*algo) == kCrashing) abort();
   if (kind(*algo) == kRefusing) return HIPBLAS_STATUS_NOT_SUPPORTED;
   if (kind(*algo) == kSlow) usleep(50000);
-  const size_t depth = kind(*algo) == kWrong ? 1 : of_a->data[desc->data[0] ? 1 : 2];
-  for (size_t column = 0; column < of_d->data[2]; ++column)
-    for (size_t row = 0; row < of_d->data[1]; ++row) {
-      float sum = 0;
-      for (size_t k = 0; k < depth; ++k)
-        sum += element(a, of_a, desc->data[0], row, k) * element(b, of_b, desc->data[1], k, column);
-      const size_t at = row + column * of_d->data[3];
-      if (of_d->data[0] == HIP_R_32F) ((float*)d)[at] = sum;
-      else ((uint16_t*)d)[at] = __builtin_bit_cast(uint32_t, sum) >> 16;
-    }
+  const bool turn_a = desc->data[0] == HIPBLAS_OP_T, turn_b = desc->data[1] == HIPBLAS_OP_T;
+  const size_t depth = kind(*algo) == kWrong ? 1 : of_a->data[turn_a ? 1 : 2];
+  for (size_t batch = 0; batch < ((Matrix*)of_d)->batch[0]; ++batch)
+    for (size_t column = 0; column < of_d->data[2]; ++column)
+      for (size_t row = 0; row < of_d->data[1]; ++row) {
+        float sum = desc->data[2] == HIPBLASLT_EPILOGUE_BIAS ? element((const void*)desc->data[3], row) : 0;
+        for (size_t k = 0; k < depth; ++k)
+          sum += element(a, place(of_a, turn_a, batch, row, k)) * element(b, place(of_b, turn_b, batch, k, column));
+        const size_t at = place(of_d, false, batch, row, column);
+        if (of_d->data[0] == HIP_R_32F) ((float*)d)[at] = sum;
+        else ((uint16_t*)d)[at] = __builtin_bit_cast(uint32_t, sum) >> 16;
+      }
   return HIPBLAS_STATUS_SUCCESS;
 }
 

@@ -14,23 +14,27 @@ from torch import Tensor
 from flopwatch.backends.cpu import processor
 from flopwatch.backends.cpu.clock import CpuClock
 from flopwatch.backends.runtime import DeviceState, Runtime
+from flopwatch.backends.torch_gemm import torch_gemm
 from flopwatch.core.paths import cache_dir
 from flopwatch.core.records import Device
 from flopwatch.ops.base import Library, Problem, Unsupported
+from flopwatch.ops.dtypes import DTYPES
+from flopwatch.ops.gemm import transposed
 
 _BUSY_SHARE = 0.25
 _BUSY_WINDOW_S = 0.15
 
 
-def _torch_blas(transposed: bool) -> Library:
-    threads = processor.threads()
+def _torch_blas(problem: Problem) -> Library:
+    threads, out_dtype = processor.threads(), getattr(torch, DTYPES[problem.out_dtype].torch_name)
+    call = torch_gemm(problem, out_dtype, torch.device("cpu"))
 
-    def launch(a: Tensor, b: Tensor, c: Tensor) -> None:
+    def launch(*tensors: Tensor) -> None:
         # A variant that sets the number of threads, in torch or in OpenMP, sets it for the library too.
         left = torch.get_num_threads()
         if left != threads:
             torch.set_num_threads(threads)
-        torch.mm(a, b.T if transposed else b, out=c)
+        call(*tensors)
         if left != threads:
             torch.set_num_threads(left)
 
@@ -38,9 +42,11 @@ def _torch_blas(transposed: bool) -> Library:
     return Library("PyTorch BLAS", launch, torch.__version__, {"blas": blas[1]} if blas else {})
 
 
-def _numpy_blas(transposed: bool) -> Library:
+def _numpy_blas(problem: Problem) -> Library:
+    a_is_km, b_is_kn = transposed(problem)
+
     def launch(a: Tensor, b: Tensor, c: Tensor) -> None:
-        np.matmul(a.numpy(), b.numpy().T if transposed else b.numpy(), out=c.numpy())
+        np.matmul(a.numpy().T if a_is_km else a.numpy(), b.numpy() if b_is_kn else b.numpy().T, out=c.numpy())
 
     blas = np.show_config("dicts").get("Build Dependencies", {}).get("blas", {})
     return Library(
@@ -84,9 +90,10 @@ class CpuRuntime(Runtime):
         return processor.available_bytes()
 
     def gemm(self, problem: Problem) -> Library:
-        if problem.out_dtype != problem.dtype:
+        if problem.out_dtype != problem.dtype and not DTYPES[problem.dtype].is_narrow:
             raise Unsupported(f"no CPU BLAS turns {problem.dtype} inputs into {problem.out_dtype} outputs")
-        return _LIBRARIES[self._faster_blas if problem.dtype == "fp32" else "torch"](problem.layout != "kn")
+        is_raced = problem.dtype == "fp32" and problem.shape.keys() == set("mnk")
+        return _LIBRARIES[self._faster_blas if is_raced else "torch"](problem)
 
     @cached_property
     def _faster_blas(self) -> str:
@@ -102,7 +109,7 @@ class CpuRuntime(Runtime):
         best = {(name, size): math.inf for name in _LIBRARIES for size in (256, 512, 1024)}
         for _ in range(3):
             for name, size in best:
-                launch = _LIBRARIES[name](True).launch
+                launch = _LIBRARIES[name](Problem(dict.fromkeys("mnk", size), "fp32", "fp32", "nk")).launch
                 tensors = [torch.randn(size, size) for _ in range(3)]
                 self.clock.rest()
                 for _ in range(4096 // size):

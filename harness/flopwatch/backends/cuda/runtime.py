@@ -17,7 +17,7 @@ from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.records import Device
 from flopwatch.hardware.architectures import accumulator_bits
 from flopwatch.hardware.devices import find_spec
-from flopwatch.ops.base import Library, Problem, Solutions
+from flopwatch.ops.base import Library, Problem, Solutions, Unsupported
 
 _SETTINGS = ("CUBLASLT_WORKSPACE_SIZE", "CUBLAS_WORKSPACE_CONFIG", "PYTORCH_TUNABLEOP_ENABLED")
 
@@ -72,12 +72,16 @@ class CudaRuntime(GpuRuntime):
         return {name: value for name, value in found.items() if value}
 
     def dtype(self, name: str) -> torch.dtype:
-        return torch.float8_e4m3fn if name == "fp8" and self._capability >= (8, 9) else super().dtype(name)
+        if name in ("fp8", "bf8") and self._capability < (8, 9):
+            raise Unsupported(f"{self.device.name} has no fp8 arithmetic")
+        return super().dtype(name)
 
     def accumulator_bits(self, dtype: str) -> int:
         return accumulator_bits(self.device.arch, dtype)
 
     def gemm(self, problem: Problem) -> Library:
+        if problem.shape.get("scales") == "row":  # PyTorch may run a CUTLASS kernel of its own for these.
+            return Library("PyTorch _scaled_mm", self.torch_gemm(problem), torch.__version__)
         return Library("cuBLASLt", self.torch_gemm(problem), _cublaslt_version())
 
     def gemm_solutions(self, problem: Problem) -> Solutions:

@@ -117,7 +117,7 @@ class RocmRuntime(GpuRuntime):
         return {name: value for name, value in found.items() if value}
 
     def dtype(self, name: str) -> torch.dtype:
-        return fp8_dtype(self._arch) if name == "fp8" else super().dtype(name)
+        return fp8_dtype(self._arch, name) if name in ("fp8", "bf8") else super().dtype(name)
 
     def accumulator_bits(self, dtype: str) -> int:
         return accumulator_bits(self._arch, dtype)
@@ -138,7 +138,9 @@ class RocmRuntime(GpuRuntime):
     def call_baseline_once(self, problem: Problem) -> None:
         """Makes the baseline's call once, on zeros."""
         specs = [*Gemm().inputs(problem), *Gemm().outputs(problem)]
-        zeros = [torch.zeros(s.shape, dtype=self.dtype(s.dtype), device=self.torch_device) for s in specs]
+        zeros = [
+            torch.zeros(s.stored_shape, dtype=self.dtype(s.dtype), device=self.torch_device) for s in specs
+        ]
         self.torch_gemm(problem)(*zeros)
         self.synchronize()
 

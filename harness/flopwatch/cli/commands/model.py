@@ -83,7 +83,9 @@ def command(
     sizes, *more = select_shapes(Gemm(), [shape])
     if more:
         raise InputError(f"'{shape}' is a suite: give one shape, such as {format_shape(sizes)}")
-    problem = Problem(sizes, dtype, "bf16" if dtype == "fp8" else dtype, "nk")
+    if sizes.keys() != set("mnk"):
+        raise InputError(f"the model has no batch, bias or scales: give only MxNxK, not '{shape}'")
+    problem = Problem(sizes, dtype, "bf16" if DTYPE_BYTES[dtype] == 1 else dtype, "nk")
     remaps = [xcd_remap] if xcd_remap is not None else [False, True][: chip.arch.chiplets]
     space = (k_step or [32, 64], waves or [4, 8], stages or [1, 2, 3], group or [1, 4, 8], remaps)
     tilings = [
