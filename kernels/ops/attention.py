@@ -6,9 +6,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from flopwatch import Library, Operation, Problem, TensorSpec, Unsupported
+from flopwatch import Expected, Library, Operation, Problem, TensorSpec, Unsupported
 
 # Commands read this file before any worker starts, and importing torch would cost them seconds.
 if TYPE_CHECKING:
@@ -30,41 +32,78 @@ class Attention(Operation):
         ],
     }
 
-    def _tensor(self, name: str, problem: Problem, heads: str, dtype: str) -> TensorSpec:
+    def tensor(self, name: str, problem: Problem, heads: str, dtype: str) -> TensorSpec:
         shape = problem.shape
+        if shape["heads"] % shape["kv_heads"]:
+            raise Unsupported("heads must be a multiple of kv_heads")
         return TensorSpec(name, (shape["batch"], shape["seq"], shape[heads], shape["head_dim"]), dtype)
 
+    def lse(self, problem: Problem) -> TensorSpec:
+        """The natural logarithm of the sum of each row's exponentiated scores."""
+        shape = problem.shape
+        return TensorSpec("lse", (shape["batch"], shape["heads"], 1, shape["seq"]), "fp32")
+
     def inputs(self, problem: Problem) -> list[TensorSpec]:
-        heads = {"q": "heads", "k": "kv_heads", "v": "kv_heads"}
-        return [self._tensor(name, problem, count, problem.dtype) for name, count in heads.items()]
+        large = problem.beyond_fp16
+        return [
+            replace(self.tensor(name, problem, heads, problem.dtype), stretch=stretch)
+            for name, heads, stretch in (
+                ("q", "heads", large),
+                ("k", "kv_heads", 1 / large),
+                ("v", "kv_heads", large),
+            )
+        ]
 
     def outputs(self, problem: Problem) -> list[TensorSpec]:
-        return [self._tensor("o", problem, "heads", problem.out_dtype)]
+        return [self.tensor("o", problem, "heads", problem.out_dtype)]
 
     def flops(self, problem: Problem) -> float:
         shape = problem.shape
         full = 4.0 * shape["batch"] * shape["heads"] * shape["seq"] ** 2 * shape["head_dim"]
         return full / 2 if shape["causal"] else full
 
-    def reference(self, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> list[Tensor]:
+    def scores(self, problem: Problem, q: Tensor, k: Tensor) -> Iterator[tuple[int, int, slice, Tensor]]:
+        """A head, its head of keys, a band of its rows, and their scaled and masked scores in fp64."""
         import torch
 
         batch, seq, heads, head_dim = q.shape
-        if heads % k.shape[2]:
-            raise Unsupported("heads must be a multiple of kv_heads")
-        group = heads // k.shape[2]
-        o = torch.empty(q.shape, dtype=torch.float32, device=q.device)
         band = max(1, SCORES_AT_ONCE // (batch * seq))
         places = torch.arange(seq, device=q.device)
         for head in range(heads):
-            keys, values = k[:, :, head // group].double(), v[:, :, head // group].double()
+            shared = head // (heads // k.shape[2])
+            keys = k[:, :, shared].double()
             for top in range(0, seq, band):
                 rows = slice(top, top + band)
                 scores = q[:, rows, head].double() @ keys.mT / math.sqrt(head_dim)
                 if problem.shape["causal"]:
                     scores.masked_fill_(places[rows, None] < places, -math.inf)
-                o[:, rows, head] = scores.softmax(-1) @ values
-        return [o]
+                yield head, shared, rows, scores
+
+    def forward(self, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> tuple[Expected, Expected]:
+        """`o` and `lse`, where scaled queries, scores and probabilities may each be rounded.
+
+        Only probabilities may take an 8-bit type. Each rounding moves a term of `o`, that of a score in
+        proportion to the score, and they add up as a random walk.
+        `lse` moves by the mean of the scores' errors, of which those from truncation do not cancel.
+        """
+        import torch
+
+        of_scores = max(min(problem.epsilon, 2**-7), 2**-17)
+        o, variance = torch.empty((2, *q.shape), dtype=torch.float32, device=q.device)
+        lse, spread = torch.empty((2, *self.lse(problem).shape), dtype=torch.float32, device=q.device)
+        for head, shared, rows, scores in self.scores(problem, q, k):
+            p, values = scores.softmax(-1), v[:, :, shared].double()
+            o[:, rows, head], lse[:, head, 0, rows] = p @ values, scores.logsumexp(-1)
+            p, sizes = p.float(), scores.float().abs_().nan_to_num_(posinf=0)
+            spread[:, head, 0, rows] = 3 * p.norm(dim=-1) + (p * sizes).sum(-1)
+            roundings = sizes.square_().add_(1).mul_(of_scores**2).add_(problem.epsilon**2)
+            weights = p.square_().mul_(roundings)
+            of_total = weights.sum(-1, keepdim=True) * o[:, rows, head].square()
+            variance[:, rows, head] = weights @ values.square().float() + of_total
+        return Expected(o, variance.sqrt_().mul_(1.5)), Expected(lse, spread.mul_(of_scores))
+
+    def reference(self, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> Sequence[Expected]:
+        return self.forward(problem, q, k, v)[:1]
 
     def baseline(self, problem: Problem, runtime: object) -> Library:
         import torch

@@ -26,7 +26,7 @@ class LayerNorm(Operation):
         rows, width = problem.shape["rows"], problem.shape["width"]
         return [
             # Off centre and off scale, so that a kernel which skips either step is wrong.
-            TensorSpec("x", (rows, width), problem.dtype, mean=0.5, std=2.0),
+            TensorSpec("x", (rows, width), problem.dtype, mean=0.5, std=2.0, stretch=problem.beyond_fp16),
             TensorSpec("weight", (width,), problem.dtype, mean=1.0, std=0.25),
             TensorSpec("bias", (width,), problem.dtype),
         ]
