@@ -32,7 +32,12 @@ OnlyOption = Annotated[
 ]
 ShapeOption = Annotated[
     list[str] | None,
-    typer.Option("--shape", metavar="MxNxK", help="A shape, or a suite such as squares or llm; repeatable."),
+    typer.Option(
+        "--shape",
+        "--shapes",
+        metavar="MxNxK|FILE",
+        help="A shape, a suite such as llm, or a table or hipblaslt-bench log of shapes; repeatable.",
+    ),
 ]
 ArchOption = Annotated[
     list[str] | None, typer.Option("--arch", metavar="A", help="Such as gfx942 or sm_90; repeatable.")

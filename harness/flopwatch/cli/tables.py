@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from flopwatch.analysis.sweep_summary import VariantSummary
 from flopwatch.cli.output import print_table, say
 from flopwatch.core.formatting import format_interval, format_number, format_shape, format_speed
 from flopwatch.core.records import FAILURES
@@ -13,11 +14,23 @@ FLAG_NOTES = {
     "thermal_throttle": "the GPU was throttled by heat",
     "busy_cpu": "other processes were using the CPU",
 }
+# FLOPs for each byte under which a shape counts as bound by memory, on a device whose peaks are unknown.
+_LOW_INTENSITY = 8
 
 
-def _rows(view: ResultView) -> Iterator[list[str | None]]:
+def _bandwidth(view: ResultView) -> float | None:
+    """The GB/s of a result that is rated in TFLOP/s, if memory is what bounds its shape."""
+    if view.unit == "GB/s" or not (view.tflops and view.gbps):
+        return None
+    if view.roofline_share and view.peak_share:
+        return view.gbps if view.roofline_share > view.peak_share else None
+    return view.gbps if 1e3 * view.tflops / view.gbps < _LOW_INTENSITY else None
+
+
+def _rows(view: ResultView, *, bandwidth: bool) -> Iterator[list[str | None]]:
     """The result with its main baseline, then a row for each other baseline."""
     own = [view.variant, view.dtype, format_shape(view.shape), view.status, format_number(view.rate)]
+    own += [format_number(_bandwidth(view))] * bandwidth
     shares = [f"{share:.1%}" if share else None for share in (view.peak_share, view.roofline_share)]
     if not view.baselines:
         yield [*own, None, None, None, None, *shares]
@@ -32,9 +45,12 @@ def print_results(views: Sequence[ResultView]) -> None:
     """One table for each unit, then why any result has no speed or must be read with care."""
     for unit in dict.fromkeys(view.unit for view in views):
         numbers = [f"its {unit}", "ratio", "95% interval", "of peak", "of roofline"]
-        rows = [row for view in views if view.unit == unit for row in _rows(view)]
+        group = [view for view in views if view.unit == unit]
+        bandwidth = any(map(_bandwidth, group))
+        rates = [unit, *["GB/s"] * bandwidth]
+        rows = [row for view in group for row in _rows(view, bandwidth=bandwidth)]
         print_table(
-            ["variant", "dtype", "shape", "status", unit, "baseline", *numbers], rows, right=[unit, *numbers]
+            ["variant", "dtype", "shape", "status", *rates, "baseline", *numbers], rows, right=rates + numbers
         )
     notes: dict[tuple[str, str], list[str]] = {}
     for view in views:
@@ -45,6 +61,33 @@ def print_results(views: Sequence[ResultView]) -> None:
         say()
     for (variant, note), shapes in notes.items():
         say(f"{variant} at {shapes[0] if len(shapes) == 1 else f'{len(shapes)} shapes'}: {note}")
+
+
+def print_summary(summaries: Sequence[VariantSummary]) -> None:
+    """Of the variants that were timed at several shapes."""
+
+    def ratio(value: float | None) -> str | None:
+        return f"{value:.3f}" if value else None
+
+    rows = [
+        [
+            each.variant,
+            f"{each.measured} of {each.shapes}",
+            format_speed(each.rate, each.unit, None),
+            ratio(each.ratio),
+            ratio(each.best_ratio),
+            format_shape(each.worst_shape),
+            format_speed(each.worst_rate, each.unit, None),
+            ratio(each.worst_ratio),
+        ]
+        for each in summaries
+        if each.worst_shape and each.shapes > 1
+    ]
+    if rows:
+        numbers = ["shapes", "geometric mean", "ratio", "to the fastest baseline"]
+        worst = ["its speed", "its ratio"]
+        say()
+        print_table(["variant", *numbers, "worst shape", *worst], rows, right=numbers + worst)
 
 
 def exit_status(statuses: Sequence[str], problems: Sequence[str] = ()) -> int:

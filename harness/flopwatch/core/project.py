@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.git import Repository
@@ -24,9 +24,18 @@ class Settings(BaseModel):
     kernels: str = Field("kernels", examples=['"kernels"'])
     main_branch: str | None = Field(None, examples=['"main"'])
     shapes: list[str] = Field([], examples=['["squares", "16384x1280x8192"]'])
+    suites: dict[str, str | list[str]] = Field(
+        {}, examples=['{ decode = ["shapes/decode.csv", "16x4096x4096"] }']
+    )
     baseline: str | list[str] = Field([], examples=['"hipBLASLt (tuned)"'])
     tuned_baseline: bool = Field(True, examples=["false"])
     gate: dict[str, Any] = {}
+    _root: Path = PrivateAttr(Path())
+
+    @property
+    def root(self) -> Path:
+        """The folder of the file, from which its paths start."""
+        return self._root
 
     @property
     def main_baselines(self) -> tuple[str, ...]:
@@ -36,7 +45,9 @@ class Settings(BaseModel):
 
 def read_settings(root: Path) -> Settings:
     path = root / "flopwatch.toml"
-    return validate(Settings, read_toml(path) if path.is_file() else {}, str(path))
+    settings = validate(Settings, read_toml(path) if path.is_file() else {}, str(path))
+    settings._root = root
+    return settings
 
 
 def kernels_folder(root: Path, settings: Settings) -> Path:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from flopwatch.core.project import Settings
 from flopwatch.core.records import Shape
 from flopwatch.measure.plan import Wanted, choose_shapes
 from flopwatch.variants.variant import Variant
@@ -23,15 +24,17 @@ def small_shapes(variant: Variant) -> list[Shape]:
     return [{"m": side, "n": side, "k": side}, oblong]
 
 
-def emulated_shapes(variants: Sequence[Variant], asked: Sequence[str]) -> Wanted:
+def emulated_shapes(
+    variants: Sequence[Variant], asked: Sequence[str], settings: Settings | None = None
+) -> Wanted:
     if asked:
-        return choose_shapes(variants, asked)
+        return choose_shapes(variants, asked, settings)
     wanted: Wanted = []
     for variant in variants:
         if variant.operation.name == "gemm" and not variant.shapes:
             wanted += [(variant, shape) for shape in small_shapes(variant)]
         else:
-            wanted += choose_shapes([variant], [], ["small"])
+            wanted += choose_shapes([variant], [], Settings(shapes=["small"]))
     return wanted
 
 

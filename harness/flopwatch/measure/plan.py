@@ -13,8 +13,9 @@ from flopwatch.core.project import Settings
 from flopwatch.core.records import Device, Shape
 from flopwatch.measure.job import Target, WorkerJob
 from flopwatch.measure.protocol import Protocol
+from flopwatch.measure.shape_sources import list_shapes
 from flopwatch.ops.base import TUNED, Problem
-from flopwatch.ops.selection import default_shapes, require_known, select_shapes
+from flopwatch.ops.selection import default_shapes, distinct
 from flopwatch.variants.tuned import tuning_for
 from flopwatch.variants.variant import Choice, Variant
 
@@ -23,22 +24,23 @@ _LIBRARIES = ("hipBLASLt", "cuBLASLt")
 
 
 def choose_shapes(
-    variants: Sequence[Variant], asked: Sequence[str], configured: Sequence[str] = ()
+    variants: Sequence[Variant],
+    asked: Sequence[str],
+    settings: Settings | None = None,
+    problems: list[str] | None = None,
 ) -> Wanted:
-    """The shapes `asked` for; else a variant's own; else the `configured` ones; else its operation's."""
-    require_known(asked, [variant.operation for variant in variants])
+    """The shapes `asked` for; else a variant's own; else those in the `settings`; else its operation's.
+
+    What is wrong with a row of a file of shapes is added to `problems`.
+    """
+    operations = {variant.operation.name: variant.operation for variant in variants}
+    listed = list_shapes(asked, list(operations.values()), settings or Settings(), problems)
     wanted: Wanted = []
     for variant in variants:
-        operation = variant.operation
-        if asked:
-            shapes = select_shapes(operation, asked)
-        else:
-            shapes = (
-                variant.shapes
-                or select_shapes(operation, configured)
-                or default_shapes(operation, variant.manifest.backend)
-            )
-        wanted += [(variant, shape) for shape in shapes]
+        operation, shapes = variant.operation, listed[variant.operation.name]
+        if not asked:
+            shapes = variant.shapes or shapes or default_shapes(operation, variant.manifest.backend)
+        wanted += [(variant, shape) for shape in distinct(map(variant.with_scales, shapes))]
     return wanted
 
 

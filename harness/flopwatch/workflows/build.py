@@ -87,7 +87,7 @@ def build_project(
         recipes = {}
         for backend, its_archs in targets.items():
             own = [variant for variant in variants if variant.manifest.backend == backend.name]
-            wanted = choose_shapes(own, shapes, project.settings.shapes) if own else []
+            wanted = choose_shapes(own, shapes, project.settings) if own else []
             recipes[backend] = [recipe for arch in its_archs for recipe in recipes_for(wanted, arch)]
         return recipes
 

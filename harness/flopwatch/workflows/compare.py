@@ -87,7 +87,7 @@ def pair_up(
             raise InputError(
                 f"no variant is on both sides ({', '.join(lonely)}): name two, as REVISION:VARIANT"
             )
-    wanted = choose_shapes(list(pairs), shapes, candidate.project.settings.shapes)
+    wanted = choose_shapes(list(pairs), shapes, candidate.project.settings)
     return [Pairing(pairs[new], new, shape, reference.label(pairs[new])) for new, shape in wanted], lonely
 
 

@@ -61,13 +61,13 @@ def gate_working_tree(
         main_tip(project) if revision is None else repository.require(revision),
     )
     base = head if repository.ask("merge-base", tip, head) == head else merge_base(repository, tip, head)
-    wanted = choose_shapes(catalogue.select(backend, only), shapes, project.settings.shapes)
+    wanted = choose_shapes(catalogue.select(backend, only), shapes, project.settings)
     with (
         base_variants(project, base, only) as variants,
         recording(device_run(project, "compare", executor, protocol), [], len(wanted)) as recorder,
     ):
         olds = [variant for variant in variants if variant.manifest.backend == backend]
-        base_wanted = choose_shapes(olds, shapes, project.settings.shapes) if olds else []
+        base_wanted = choose_shapes(olds, shapes, project.settings) if olds else []
         rows = _time_against_base(executor, protocol, recorder, wanted, base, base_wanted)
     return judged(project.name, base, head, rows, policy)
 

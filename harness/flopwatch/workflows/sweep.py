@@ -48,7 +48,7 @@ def sweep_project(
     """Sweeps one tree, spread over the executors' cards."""
     backend, made = executors[0].backend, SweepResults(problems=list(catalogue.problems))
     wanted = choose_shapes(
-        catalogue.select(backend.name, options.only), options.shapes, project.settings.shapes
+        catalogue.select(backend.name, options.only), options.shapes, project.settings, made.problems
     )
     wanted = with_baselines(wanted, catalogue.select(backend.name))
     report_problems(catalogue)
@@ -74,6 +74,9 @@ def sweep_project(
         run_in_parallel(tasks)
     made.run_files = [each.path for each in recorders]
     made.results = [view_result(each.run, result) for each in recorders for result in each.results]
+    made.problems += dict.fromkeys(
+        v.reason for v in made.results if v.reason and "operation_fault" in v.flags
+    )
     return made
 
 

@@ -74,11 +74,11 @@ def command(
         raise InputError(f"the emulator runs the rocm variants only: drop --backend {backend}")
     project, catalogue = open_catalogue(kernels)
     if emulate:
-        wanted = plan.emulated_shapes(catalogue.select("rocm", only), shape or [])
+        wanted = plan.emulated_shapes(catalogue.select("rocm", only), shape or [], project.settings)
         backends: list[Backend] = [Emulator(name) for name in dict.fromkeys(arch or ARCHS)]
     else:
         backends = [choose_backend(backend, catalogue)]
-        wanted = choose_shapes(catalogue.select(backends[0].name, only), shape or [], project.settings.shapes)
+        wanted = choose_shapes(catalogue.select(backends[0].name, only), shape or [], project.settings)
     report_problems(catalogue)
     recorders = []
     for chosen in backends:

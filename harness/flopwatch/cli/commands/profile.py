@@ -39,7 +39,7 @@ def command(
     project, catalogue = open_catalogue(kernels)
     chosen = choose_backend(backend, catalogue)
     method = Protocol.of(chosen, "paired", cache, budget)
-    wanted = choose_shapes([catalogue.one(chosen.name, variant)], shape or [], project.settings.shapes)
+    wanted = choose_shapes([catalogue.one(chosen.name, variant)], shape or [], project.settings)
     with Executor(chosen, device, timeout) as executor:
         collector = Collector(executor, method, counters, warn, report=report, trace=trace)
         recorder, profiles, explanations = profile(

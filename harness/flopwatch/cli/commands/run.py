@@ -2,10 +2,11 @@ from typing import Annotated
 
 import typer
 
+from flopwatch.analysis.sweep_summary import summarise
 from flopwatch.cli import options
 from flopwatch.cli.finding_text import print_findings
 from flopwatch.cli.output import emit_json, say
-from flopwatch.cli.tables import exit_status, print_results
+from flopwatch.cli.tables import exit_status, print_results, print_summary
 from flopwatch.core.errors import InputError
 from flopwatch.core.result_view import ResultView
 from flopwatch.core.revisions import commits_of
@@ -80,7 +81,7 @@ def command(
         findings = confirm_findings(project, executors, targets[-1], confirm_budget) if confirm else None
     if as_json:
         waiting = {"waiting": targets[-1].waiting()} if server else {}
-        emit_json(vars(made) | {"findings": findings} | waiting)
+        emit_json(vars(made) | {"summary": summarise(made.results), "findings": findings} | waiting)
     else:
         _print(made.results)
         if findings:
@@ -95,3 +96,4 @@ def _print(views: list[ResultView]) -> None:
         at = f" at {commit[:8]}{' with changes' * group[0].dirty}" if commit else ""
         say(f"\nMeasured on {device}{at}, protocol {group[0].protocol}")
         print_results(group)
+        print_summary(summarise(group))

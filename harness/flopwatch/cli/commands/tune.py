@@ -41,7 +41,7 @@ def command(
     variant = catalogue.one(chosen.name, name)
     if not variant.manifest.tune:
         raise InputError(f"{variant.name} has nothing to tune: add a [tune] table to its variant.toml")
-    shapes = [shape for _, shape in choose_shapes([variant], shape or [], project.settings.shapes)]
+    shapes = [shape for _, shape in choose_shapes([variant], shape or [], project.settings)]
     with Executor(chosen, device, timeout) as executor:
         run, searches = tune(
             executor, project, variant, shapes, method, Destination(db), exhaustive=exhaustive, write=write

@@ -72,7 +72,7 @@ def request_for_range(
     with project.at(good) as then:
         catalogue = discover(then.kernels, then.tree)
         chosen = choose_backend(backend, catalogue)
-        wanted = choose_shapes(catalogue.select(chosen.name, only), shapes, project.settings.shapes)
+        wanted = choose_shapes(catalogue.select(chosen.name, only), shapes, project.settings)
     if len(wanted) != 1:
         raise InputError(
             f"bisecting follows one variant at one shape, not {len(wanted)}: give --only and --shape"
