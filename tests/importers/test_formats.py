@@ -270,6 +270,13 @@ def test_a_wide_table_with_no_unit_names_the_option_and_keeps_its_inputs(read):
     ]
 
 
+def test_a_wide_table_with_its_columns_in_another_order(read):
+    table = "Triton{0},M,N,K,cuBLAS{0}\n1.5,8,8,8,2.5\n"
+    assert fields(read(table.format(" (ms)"), **H100), "variant shape ms") == [("Triton", "8x8x8", 1.5)]
+    with pytest.raises(InputError, match="'Triton' comes before the sizes"):
+        read(table.format(""), **H100, unit="time_ms")
+
+
 def test_tritonbenchs_accuracy_and_errors(read):
     table = "(B, M, N, K);eager-latency;mine-accuracy;mine-latency;mine-speedup\n"
     table += "(2, 8, 8, 8);1.5;1.0;0.5;3\n(4, 8, 8, 8);1.5;0.0;0.5;3\n(8, 8, 8, 8);1.5;CUDA OOM;;\n"

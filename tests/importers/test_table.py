@@ -24,6 +24,8 @@ SAVED = {
     "thousands": GERMAN.replace("1204,25", "1.204,25").replace("8192", "8.192"),
     "quoted thousands": CLEAN.replace("1204.25", '"1,204.25"').replace("1024", '"1,024"'),
     "sizes as floats": CLEAN.replace("1024", "1024.0"),
+    "sizes with exponents": CLEAN.replace("1024", "1.024E+03"),
+    "a total below": CLEAN + "Total,,,,,,13312,9216,9216,1278.554,57.6\n",
     "full-width digits": CLEAN.replace("71.", "\uff17\uff11\uff0e"),
     "fenced": f"```csv\n{CLEAN}```\n",
     "tabs": CLEAN.replace(",", "\t"),
@@ -105,6 +107,7 @@ def test_what_is_ambiguous_names_its_line_and_the_option_that_settles_it(read):
         ("1204.25", "", "no speed"),
         ("1204.25", "1,204,25", "cells"),
         ("8192,8192,8192", "8192,8192.5,8192", "whole number"),
+        ("8192,8192,8192", "8192,8.19E+03,8192", "whole number"),
         ("8192,8192,8192", "8192,,8192", "needs m, n and k"),
         ("bbbb2222", "1.23E+10", "spreadsheet made a number"),
         ("bbbb2222", "", "commit is empty"),
@@ -145,13 +148,14 @@ def test_times_and_options_stand_in_for_what_a_table_lacks(read):
         ("", "empty"),
         (HEADER, "no rows"),
         ("kernel,m,n,k\na,1,1,1\n", "no speed"),
+        ("kernel,m,n,k,baseline_tflops\na,1,1,1,5\n", "no speed"),
         ("kernel,tflops,TFLOPS\n", "two columns"),
         (b"PK\x03\x04rest", "save the sheet as CSV"),
         ('{"a": [1', "not valid JSON at line 1"),
         ('{"a":' * 10_000, "nested too deeply"),
         ('{"a": 1}', "no known kind"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_cannot_be_read_says_why(read, content, cause):
     with pytest.raises(InputError, match=cause):
@@ -204,6 +208,17 @@ def test_rows_that_differ_only_in_a_column_that_is_not_read_are_named_with_the_o
     assert ([view.shape["block_m"] for view in found.views], len(found.notes)) == ([64, 128], 1)
     with pytest.raises(InputError, match="no column 'tile' for --shape-column: it has stddev, BLOCK M"):
         read(table, device="MI325X", shape_columns=("tile",))
+
+
+def test_a_size_with_three_zeros_after_its_mark_follows_the_file(read):
+    for table, size in (("size,m,ms\n8,256.000,0.5\n", 256), ("size;m;ms\n8;256.000;0,5\n", 256_000)):
+        assert read(table, device="MI325X").views[0].shape["m"] == size
+
+
+def test_cards_and_architectures_that_name_no_device_still_tell_rows_apart(read):
+    for column, one, other in (("gpu", "cuda:0", "cuda:1"), ("arch", "sm_80", "sm_90")):
+        (note,) = read(f"{column},size,ms\n{one},8,1\n{other},8,2\n", device="A100").notes
+        assert f"--shape-column '{column}'" in note
 
 
 def test_bias_types_and_transposes_tell_rows_apart(read):

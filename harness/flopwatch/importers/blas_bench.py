@@ -63,7 +63,8 @@ def _verdict(row: dict[str, str]) -> dict[str, str]:
 def _derive(row: dict[str, str], options: Options) -> dict[str, str]:
     library = "hipBLASLt" if "hipblasltgflops" in row else "rocBLAS"
     a, b, c, d, compute, bias = (
-        dtype_name(row.get(f"{name}type")) or "" for name in (*"abcd", "compute", "bias")
+        dtype_name(row.get(f"{name}type", "").removesuffix("_r")) or ""
+        for name in (*"abcd", "compute", "bias")
     )
     has_bias = cells.as_float(row.get("biasvector", "0")) != 0
     return {
@@ -145,7 +146,9 @@ def _rows(source: ImportFile, log: _Log) -> Iterator[PlainRow]:
     ):
         table.titles = [_SOLUTION.sub("", title) for title in table.titles]
         if missing := {"transa", "m", "n", "k"} - {*map(key, table.titles)}:
-            raise InputError(f"its header on line {table.line} has no {min(missing)}: only GEMMs are read")
+            for _ in table.rows(source.reject):
+                source.reject(table.line, f"its header has no {min(missing)}: only GEMMs are read")
+            continue
         for row in plain_rows(table, _FORMAT, source):
             row.cells, row.environment = row.cells | log.gpu, log.environment
             if row.cells.pop("grouped"):

@@ -199,9 +199,15 @@ def _parse(text: str, *, day_first: bool) -> datetime:
     return whole
 
 
-def size(text: str, name: str) -> int:
-    """A dimension: a whole number above 0."""
-    match = re.fullmatch(r"([0-9]{1,15})(\.0+)?", plain_count(text))
+def size(text: str, name: str, mark: DecimalMark | None = None) -> int:
+    """A dimension: a whole number above 0. Only the file's `mark` tells whether `256.000` is 256."""
+    digits = plain(text, mark) if mark and text.endswith("000") else plain_count(text)
+    # 1.024E+03 shows every digit, where 1.02E+03 may have lost one.
+    if (exponent := re.fullmatch(r"(\d)\.?(\d*)[eE]\+?(\d\d?)", digits)) and len(exponent[2]) >= int(
+        exponent[3]
+    ):
+        digits = str(float(digits))
+    match = re.fullmatch(r"([0-9]{1,15})(\.0+)?", digits)
     if not match or not int(match[1]):
         raise BadValue(f"{name} is '{text[:40]}', and should be a whole number above 0")
     return int(match[1])

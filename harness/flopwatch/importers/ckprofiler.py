@@ -9,8 +9,8 @@ from flopwatch.importers.rows import PlainRow, to_entries
 from flopwatch.importers.table_reader import read_lines
 
 _PERF = re.compile(
-    r"(?P<best>Best )?Perf(?P<problem>[^:]{0,999}): *(?P<time_ms>\S+) ms, "
-    r"(?:(?P<tflops>\S+) TFlops, )?(?P<gbps>\S+) GB/s,? *(?P<instance>.*)"
+    r"(?P<best>Best )?Perf(?P<problem>[^:]{0,999}): *(?P<time_ms>\S+) ms, +"
+    r"(?:(?P<tflops>\S+) TFlops, +)?(?P<gbps>\S+) GB/s,? *(?P<instance>.*)"
 )
 _PAIR = re.compile(r"(\w+) = +([^\s,]+)")
 _FAILURE = re.compile(r"(?i)incorrect results|number of errors|failed verification")

@@ -25,7 +25,7 @@ _REMEMBERED_ROWS = 100_000
 
 def dtype_name(name: str | None, of_b: str | None = None) -> str | None:
     """The type by flopwatch's name for it. With B of another type than A, both: `fp8xbf8`."""
-    bare = (each.lower().removeprefix("torch.").removesuffix("_r") for each in (name, of_b) if each)
+    bare = (each.lower().removeprefix("torch.") for each in (name, of_b) if each)
     return "x".join(dict.fromkeys(_DTYPES.get(each, each) for each in bare)) or None
 
 

@@ -10,9 +10,10 @@ from typing import cast, get_args
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Shape, Status
+from flopwatch.hardware.devices import SPECS
 from flopwatch.importers import cells
 from flopwatch.importers.cells import BadValue, DateOrder, DecimalMark
-from flopwatch.importers.columns import RATES, SIZES, SPEEDS, TIMES
+from flopwatch.importers.columns import RATES, SIZES, SPEEDS, TIMES, meaning
 from flopwatch.importers.entries import Entry, ImportFile, Options, ReportedSpeed
 from flopwatch.importers.naming import DescribedGpu, dtype_name
 
@@ -67,8 +68,9 @@ def _survey(rows: Callable[[ImportFile], Iterator[PlainRow]], source: ImportFile
         delimiter = row.delimiter
         gpus.add(_gpu(row.cells))
         survey.see_date(row.line, row.cells.get("committed_at", ""))
-        for name in row.cells.keys() & SPEEDS:
-            survey.see_number(row.line, row.cells[name])
+        for name, cell in row.cells.items():
+            if name in SPEEDS or (name in SIZES and cell.endswith(".000")):
+                survey.see_number(row.line, cell)
     if not delimiter and not faults:
         raise InputError("it has a header and no rows")
     return _Conventions(
@@ -89,15 +91,15 @@ def _speed(row: dict[str, str], side: str, unit: str, mark: DecimalMark) -> Repo
     return speed
 
 
-def _shape(row: dict[str, str], op: str) -> Shape:
+def _shape(row: dict[str, str], op: str, mark: DecimalMark) -> Shape:
     shape: Shape = cells.shape_or_label(row["shape"], op) if "shape" in row else {}
-    shape |= {name: cells.size(row[name], name) for name in SIZES if name in row}
+    shape |= {name: cells.size(row[name], name, mark) for name in SIZES if name in row}
     shape |= {name[6:]: cells.shape_value(cell) for name, cell in row.items() if name.startswith("shape.")}
     if "causal" in row:
         shape["causal"] = cells.truth(row["causal"], "causal")
     # A GEMM's option at its default is left out, as in measured results.
     if "batch_count" in row and "batch" not in shape:
-        batch = cells.size(row["batch_count"], "the batch")
+        batch = cells.size(row["batch_count"], "the batch", mark)
         shape |= {"batch": batch} if batch > 1 or op != "gemm" else {}
     if "bias" in row:
         bias = cells.shape_value(row["bias"])
@@ -152,8 +154,9 @@ def _layout(row: dict[str, str]) -> str | None:
 
 
 def _former(entry: Entry, row: dict[str, str], own_shape: Shape, options: Options) -> dict[str, object]:
+    """The fields as flopwatch 0.1.0 read them."""
     gpu = _gpu(row)
-    by_arch = gpu and gpu.arch and entry.device == gpu.name and not options.device
+    by_arch = gpu and gpu.arch and gpu.board not in SPECS and entry.device == gpu.name and not options.device
     return {
         "settings": {name: entry.settings[name] for name in _FORMER_SETTINGS if name in entry.settings},
         "shape": own_shape or options.shape or {},
@@ -172,7 +175,7 @@ def _entry(plain: PlainRow, conventions: _Conventions, source: ImportFile) -> En
             raise BadValue(f"its {name} is empty: fill it in, or give --{name}")
     op, status = (row.get("op") or options.op or "gemm").lower(), _status(row)
     unit = "GB/s" if "gbps" in row and not row.keys() & {"tflops", "gflops"} else "TFLOP/s"
-    own_shape, date = _shape(row, op), row.get("committed_at")
+    own_shape, date = _shape(row, op, mark), row.get("committed_at")
     entry = Entry(
         plain.line,
         row.get("variant") or options.variant or "kernel",
@@ -195,6 +198,12 @@ def _entry(plain: PlainRow, conventions: _Conventions, source: ImportFile) -> En
         columns=plain.columns,
         unread=plain.unread,
     )
+    if "device" in row and _GPU_INDEX.fullmatch(row["device"]):
+        # Cards of one model share a series, but their rows are no repeats.
+        entry.unread = [
+            *plain.unread,
+            *(t for t in plain.columns if (m := meaning(t)) and m.column == "device"),
+        ]
     entry.former = _former(entry, row, own_shape, options)
     if op == "gemm" and "case" not in entry.shape and not entry.shape.keys() >= {"m", "n", "k"}:
         raise BadValue("a GEMM needs m, n and k: give what the row lacks with --shape, or another --op")
@@ -213,11 +222,18 @@ def _entry(plain: PlainRow, conventions: _Conventions, source: ImportFile) -> En
     return entry
 
 
+def _is_summary(row: PlainRow) -> bool:
+    """Whether it is a last row such as `average`. A kernel may be named so, but its row has no gaps."""
+    first = next(iter(row.columns.values()), "")
+    is_total = first.lower() in ("total", "average", "geomean") and not all(row.cells.values())
+    return is_total or any(_SUMMARY.fullmatch(row.cells.get(name, "")) for name in ("shape", "m"))
+
+
 def to_entries(rows: Callable[[ImportFile], Iterator[PlainRow]], source: ImportFile) -> Iterator[Entry]:
     """`rows` is read twice: first to settle what a single cell leaves open, before anything is stored."""
     conventions = _survey(rows, source)
     for row in rows(source):
-        if any(_SUMMARY.fullmatch(row.cells.get(name, "")) for name in ("shape", "m")):
+        if _is_summary(row):
             source.note(f"line {row.line} sums up other rows, and is passed over")
             continue
         with source.entry(row.line):

@@ -18,8 +18,8 @@ NAME = "table"
 
 _PLAIN = TableFormat(recognises=lambda keys: True, has_short_rows=True)
 _TOOLS = (cutlass.FORMAT, aiter.FORMAT)
-# These are read for a word such as `failed` alone, so their other values may tell rows apart.
-_PARTLY_READ = ("check", "matches")
+# Only some values of these are read, such as `failed` and `gfx942`, so others may tell rows apart.
+_PARTLY_READ = ("check", "matches", "arch", "cu_num")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def plain_rows(table: TextTable, form: TableFormat, source: ImportFile) -> Itera
     header = _header(tuple(table.titles), form, source.options.baseline)
     keys, speeds = [key(title) for title in table.titles], header.places.keys() & SPEEDS
     chosen = {key(title or "") for title in (*source.options.shape_columns, source.options.variant_column)}
-    listed = [title for title in header.unread if key(title) not in chosen and not _is_verdict(title)]
+    listed = [title for title in header.unread if key(title) not in chosen and not _is_partly_read(title)]
     if form is _PLAIN and listed:
         source.note(f"columns that are not read: {', '.join(listed)[:500]}")
     for row in table.rows(source.reject, least=1 if form.has_short_rows else None):
@@ -64,7 +64,7 @@ def plain_rows(table: TextTable, form: TableFormat, source: ImportFile) -> Itera
         yield PlainRow(table.line, found, by_title, header.unread, table.delimiter)
 
 
-def _is_verdict(title: str) -> bool:
+def _is_partly_read(title: str) -> bool:
     found = columns.meaning(title)
     return found is not None and found.column in _PARTLY_READ
 

@@ -7,6 +7,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ def read_lines(path: Path) -> Iterator[str]:
             if len(line) == _LONGEST_LINE:
                 raise InputError(f"it has a line of over {_LONGEST_LINE >> 20} MiB, so it is no table")
             # Files that were joined keep their byte-order marks.
-            yield line.replace("\0", "").lstrip("\ufeff")
+            yield unicodedata.normalize("NFC", line.replace("\0", "").lstrip("\ufeff"))
 
 
 def _rows(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:

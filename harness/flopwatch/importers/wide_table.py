@@ -20,16 +20,21 @@ _STATISTIC = re.compile(
     r"(?i)(.*[\W_])?(min|max|std|stddev|stdev|p\d\d|diff|delta|speedup|ratio|err|error)([\W_].*)?"
 )
 _TUPLE = re.compile(r"\((.*,.*)\)")
+_LIBRARY_WORDS = {*LIBRARIES, "aten", "onednn", "cudnn", "mkl", "baseline", "ref", "reference"}
 _SAMPLED_ROWS = 50
 
 
 def _figure(title: str) -> tuple[str, str] | None:
     """The kernel and the plain column of a title that names both."""
     if match := _BRACKETED.fullmatch(title) or _SUFFIXED.fullmatch(title):
-        column = columns.unit_named(match[2]) or ("-" in title and _TRITONBENCH.get(match[2]))
+        column = columns.unit_named(match[2]) or ("-" in title and _TRITONBENCH.get(match[2].lower()))
         if column and not _STATISTIC.fullmatch(match[1]) and not _TUPLE.fullmatch(title):
             return match[1], column
     return None
+
+
+def _is_library(kernel: str) -> bool:
+    return not _LIBRARY_WORDS.isdisjoint({key(kernel), *re.findall(r"[a-z]+", kernel.lower())})
 
 
 def _is_known(title: str) -> bool:
@@ -37,20 +42,28 @@ def _is_known(title: str) -> bool:
     return bool(_TUPLE.fullmatch(title)) or (found is not None and found.column not in (*SPEEDS, "baseline"))
 
 
+def _inputs_of(titles: list[str], options: Options) -> list[int]:
+    """The places of the columns that are known to be inputs."""
+    chosen = {key(title) for title in (*options.shape_columns, options.variant_column or "")}
+    return [at for at, title in enumerate(titles) if title and (_is_known(title) or key(title) in chosen)]
+
+
 def _speed_columns(titles: list[str], options: Options) -> dict[int, tuple[str, str]]:
-    """Each figure's place, with its kernel and column. The first column is always an input."""
-    first = next(place for place, title in enumerate(titles) if title)
-    named = {at: found for at, title in enumerate(titles) if at > first and (found := _figure(title))}
-    if any(column in SPEEDS for _, column in named.values()):
+    """Each figure's place, with its kernel and column."""
+    known = _inputs_of(titles, options)
+    # If no title is known, the first column is the input.
+    inputs = known or [next(at for at, title in enumerate(titles) if title)]
+    others = {at: title for at, title in enumerate(titles) if title and at not in inputs}
+    named = {at: found for at, title in others.items() if (found := _figure(title))}
+    # A baseline's speed alone is that of a plain table whose own speed is missing.
+    kernels = {name for name, column in named.values() if column in SPEEDS}
+    if len(kernels) > 1 or not all(map(_is_library, kernels)):
         return named
-    inputs = {key(title) for title in (*options.shape_columns, options.variant_column or "")}
-    if not options.unit or not any(_is_known(title) or key(title) in inputs for title in titles if title):
+    if not options.unit or not known:
         return {}
     return {
-        at: (title, options.unit)
-        for at, title in enumerate(titles)
-        if at > first and not (_is_known(title) or key(title) in inputs or _STATISTIC.fullmatch(title))
-    }
+        at: (title, options.unit) for at, title in others.items() if not _STATISTIC.fullmatch(title)
+    } | named
 
 
 def _is_cut(titles: list[str]) -> bool:
@@ -81,8 +94,7 @@ def _baseline(kernels: dict[str, dict[str, int]], wanted: str | None) -> str | N
             raise InputError(f"it has no column of the baseline '{wanted}': choose from {', '.join(kernels)}")
         return found
     unrated = [name for name, figures in kernels.items() if "speedup" not in figures]
-    words = {*LIBRARIES, "aten", "onednn", "cudnn", "mkl", "baseline", "ref", "reference"}
-    libraries = [name for name in kernels if words & set(re.findall(r"[a-z]+", name.lower()))]
+    libraries = list(filter(_is_library, kernels))
     return next(iter(unrated if len(unrated) == 1 else libraries), None)
 
 
@@ -112,25 +124,41 @@ def _figures(row: list[str], places: dict[str, int]) -> dict[str, str]:
     return {name: cell.partition(" (\u00b1")[0] for name, cell in found.items() if cell and name != "speedup"}
 
 
+def _checked_speeds(
+    titles: list[str], sample: list[list[str]], source: ImportFile
+) -> dict[int, tuple[str, str]]:
+    """Where the titles have no unit, the first rows tell speeds from inputs."""
+    speeds = _speed_columns(titles, source.options)
+    if all(_figure(titles[at]) for at in speeds):
+        return speeds
+    unlike = _unlike_speeds(list(speeds), sample)
+    speeds = {at: found for at, found in speeds.items() if at not in unlike or _is_library(found[0])}
+    if not speeds:
+        raise InputError("none of its columns holds speeds")
+    if min(speeds) < min(_inputs_of(titles, source.options)):
+        title = titles[min(speeds)]
+        raise InputError(
+            f"its column '{title}' comes before the sizes, and may be an input or a speed: "
+            f"give --shape-column '{title}', or move it after them"
+        )
+    source.note(f"columns that are read as speeds: {', '.join(titles[at] for at in speeds)[:500]}")
+    return speeds
+
+
 def plain_rows(table: TextTable, source: ImportFile) -> Iterator[PlainRow]:
     options, titles = source.options, table.titles
     rows = ((table.line, row) for row in table.rows(source.reject))
     sample = list(islice(rows, _SAMPLED_ROWS))
-    speeds = {at: found for at, found in _speed_columns(titles, options).items() if titles[at]}
-    if not any(map(_figure, titles)):
-        unlike = _unlike_speeds(list(speeds), [row for _, row in sample])
-        speeds = {at: found for at, found in speeds.items() if at not in unlike}
-        source.note(f"columns that are read as speeds: {', '.join(titles[at] for at in speeds)[:500]}")
-    if not speeds:
-        raise InputError("none of its columns holds speeds")
+    speeds = _checked_speeds(titles, [row for _, row in sample], source)
     kernels: dict[str, dict[str, int]] = defaultdict(dict)
     for at, (name, column) in speeds.items():
         if kernels[name].setdefault(column, at) != at:
             raise InputError(f"it has two columns named '{titles[at]}': remove one")
     baseline = _baseline(kernels, options.baseline) if len(kernels) > 1 else None
-    of_kernels = tuple(f"{name}-" for name in kernels)
-    others = [at for at, title in enumerate(titles) if title and at not in speeds]
-    others = [at for at in others if not titles[at].startswith(of_kernels) and titles[at] != "hw_roofline"]
+    # A kernel's other metrics, such as `tiled-walltime`, are no inputs.
+    of_kernels = tuple(f"{columns.shape_key(name)}_" for name in kernels)
+    others = [at for at, title in enumerate(titles) if title and at not in speeds and title != "hw_roofline"]
+    others = [at for at in others if not columns.shape_key(titles[at]).startswith(of_kernels)]
     inputs = [at for at in others if at < min(speeds) or _is_known(titles[at])]
     unread = [titles[at] for at in others if at not in inputs]
     if unread:

@@ -58,7 +58,10 @@ def _value(text: str, name: str, unit: str, line: int, numbers: NumberParser) ->
     if not _NUMBER.fullmatch(text):
         return None
     is_count = unit in _COUNTED and (name.endswith(".sum") or name in ("Duration", "Elapsed Cycles"))
-    return numbers.parse(text, line, is_count=is_count) * _scale(unit)
+    try:
+        return numbers.parse(text, line, is_count=is_count) * _scale(unit)
+    except ValueError:
+        return None
 
 
 def _sizes(cell: str) -> tuple[int, ...]:
