@@ -13,9 +13,20 @@ figures() { python3 -m pytest -qs --benchmark-json "$FLOPWATCH_HOME/$step.json" 
 
 step_sweep() { flopwatch run --shape squares; }
 step_tests() { python3 -m pytest -q -m gpu tests/measure tests/kernels; }
-step_top() { flopwatch run --only hopper --shape squares --shape llm --protocol sustained; }
-step_fp8() { flopwatch run --only hopper-fp8 --shape 8192 --protocol sustained; }
-step_llm() { flopwatch run --only 'hopper*' --shape llm; }
+step_top() {
+    # SHAPES may name a table of shapes, in place of the stock suite.
+    for protocol in sustained paired; do
+        flopwatch run --only hopper --protocol $protocol --shape "${SHAPES:-models}" --shape benchmarks/held_out_shapes.csv \
+            --shape squares --shape 3000 --shape 512x512x32768 || return
+    done
+}
+step_rungs() {
+    for options in "--counters all" "--protocol sustained"; do
+        read -ra words <<<"$options"
+        flopwatch run --only overlapped --only tag:small-m --shape 16x256x7168 "${words[@]}" || return
+        flopwatch run --only overlapped --only tag:stream-k --shape 768x8704x4096 "${words[@]}" || return
+    done
+}
 step_itself() { figures benchmarks/timer -k 'itself or profiler'; }
 step_planted() { figures benchmarks/timer -k planted; }
 step_beside() { figures benchmarks/timer -k beside; }
@@ -29,7 +40,7 @@ step_tune() { figures benchmarks/test_tune.py -k cuda; }
 step_tuned() { figures benchmarks/test_tuned_baseline.py; }
 
 steps=("$@")
-((${#steps[@]})) || steps=(counters crippled model top fp8 llm tune itself planted beside tuned tests sustained paired sweep bisect)
+((${#steps[@]})) || steps=(counters crippled model rungs top tune itself planted beside tuned tests sustained paired sweep bisect)
 status=0
 for step in "${steps[@]}"; do
     started=$SECONDS

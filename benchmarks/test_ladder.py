@@ -1,4 +1,4 @@
-"""The top stock rungs against their libraries, through the `kernel_benchmark` fixture.
+"""The top stock rungs against their libraries' fastest solutions, through the `kernel_benchmark` fixture.
 
 pytest benchmarks/test_ladder.py --flopwatch-protocol sustained
 """
@@ -8,7 +8,7 @@ import pytest
 from flopwatch.backends import get_backend
 from flopwatch.ops.gemm import Gemm
 
-GPU_SHAPES = [*Gemm.suites["squares"], *Gemm.suites["llm"]]
+GPU_SHAPES = [shape for suite in ("squares", "llm", "models") for shape in Gemm.suites[suite]]
 TOP = {
     "cpu": (["avx2", "avx512"], ["256", "512", "1024", "2048"]),
     "cuda": (["hopper", "hopper-fp8"], GPU_SHAPES),
@@ -25,4 +25,4 @@ def pytest_generate_tests(metafunc):
 
 
 def test_rung(kernel_benchmark, variant, shape):
-    assert kernel_benchmark(variant, shape).ratio
+    assert kernel_benchmark(variant, shape).best_ratio
