@@ -5,7 +5,7 @@ from flopwatch.core.records import Profile
 from flopwatch.counters.attachments import attach_path
 from flopwatch.importers.profilers.attach import select_kernels, to_profile
 from flopwatch.importers.profilers.summary import summarise
-from flopwatch.store.queries.detail import get_attachment, get_result
+from flopwatch.store.queries.detail import get_attachment, get_result, load_profiles
 from flopwatch.store.queries.profiled import newest_profiled
 from tests.importers.conftest import CASES
 from tests.support.counters import LIBRARY, long_csv
@@ -70,14 +70,14 @@ def test_counters_are_not_stored_where_they_would_mislead(store, table):
     assert "choose with --kernel" in refusal(add(store), select_kernels(summary, "i"), filtered=True)
 
 
-def test_one_grid_is_chosen_to_be_stored_and_outliers_are_in_the_notes(cli, store, db_url):
+def test_one_grid_is_stored_in_place_of_another_and_outliers_are_in_the_notes(cli, store, db_url):
     result, grids = add(store), CASES / "rocprofv3-two-grids.csv"
     refusal = cli.json("counters", grids, "--result", result, "--db", db_url, status=2)
     assert "choose with --workgroups from 16384, 256" in refusal["error"]["message"]
-    cli("counters", grids, "--result", result, "--workgroups", "256", "--db", db_url)
+    cli("counters", grids, "--result", result, "--workgroups", "16384", "--db", db_url)
+    cli("counters", grids, "--result", result, "--workgroups", "256", "--replace", "--db", db_url)
     with store.read() as connection:
-        readings = get_result(connection, result).readings
-    assert [each.value for each in readings if each.name == "SQ_WAVES"] == [1024]
+        assert [each.counters for each in load_profiles(connection, [result])] == [{"SQ_WAVES": 1024}]
     (note,) = cli.json("counters", CASES / "rocprofv3-first-launch.csv")["notes"]
     assert "1 that took 5 ms" in note
 

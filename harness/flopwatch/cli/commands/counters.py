@@ -64,6 +64,9 @@ def command(
         list[Path] | None,
         typer.Option(metavar="PATH", help="Keep a file or folder with the result; repeatable."),
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Delete the counters that these take the place of.")
+    ] = False,
     decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="If 1,234 is ambiguous.")] = None,
     db: options.DbOption = None,
     as_json: options.JsonOption = False,
@@ -71,15 +74,17 @@ def command(
     """Read the files of rocprofv3, rocprof-compute, rocprof or Nsight Compute, and derive metrics."""
     if not files and not attach:
         raise InputError("name a profiler's FILE to read", code="usage")
-    if result is None and (attach or baseline):
-        raise InputError("--attach and --baseline need a --result", code="usage")
+    if result is None and (attach or baseline or replace):
+        raise InputError("--attach, --baseline and --replace need a --result", code="usage")
     summary = summarise(files or [], arch, decimal)
     if kernel is not None or workgroups is not None:
         summary = select_kernels(summary, kernel or "", workgroups)
     records = []
     if result is not None:
         counted = summary if files else None
-        records = store_counters(db, result, counted, baseline, attach or [], filtered=kernel is not None)
+        records = store_counters(
+            db, result, counted, baseline, attach or [], filtered=kernel is not None, replacing=replace
+        )
     kernels = summary.kernels()
     for note in summary.notes:
         warn(f"note: {note}")
