@@ -84,7 +84,7 @@ class Attention(Operation):
 
         Only probabilities may take an 8-bit type. Each rounding moves a term of `o`, that of a score in
         proportion to the score, and they add up as a random walk.
-        `lse` moves by the mean of the scores' errors, of which those from truncation do not cancel.
+        Truncation's errors do not cancel: it shrinks all of `o`. `lse` moves by the scores' mean error.
         """
         import torch
 
@@ -100,7 +100,8 @@ class Attention(Operation):
             weights = p.square_().mul_(roundings)
             of_total = weights.sum(-1, keepdim=True) * o[:, rows, head].square()
             variance[:, rows, head] = weights @ values.square().float() + of_total
-        return Expected(o, variance.sqrt_().mul_(1.5)), Expected(lse, spread.mul_(of_scores))
+        allowed = variance.sqrt_().mul_(1.5).add_(o.abs(), alpha=of_scores)
+        return Expected(o, allowed), Expected(lse, spread.mul_(of_scores))
 
     def reference(self, problem: Problem, q: Tensor, k: Tensor, v: Tensor) -> Sequence[Expected]:
         return self.forward(problem, q, k, v)[:1]

@@ -62,9 +62,12 @@ class AttentionBackward(stock_operation("attention")):
             p_squared = p.float().square_()
             cancelling = dp.float().square_() + shares.square().sum(-1, keepdim=True).float()
             ds_variance = ds.float().square_() * roundings + p_squared * cancelling * scale**2
+            p_variance = p_squared * roundings
+            if problem.dtype == "fp16":  # Under its smallest normal number, the error stops shrinking.
+                p_variance, ds_variance = (each + 2.0**-28 * (p > 0) for each in (p_variance, ds_variance))
             dq[1, :, rows, head] = ds_variance @ keys.square().float()
             dk[1, :, :, shared] += ds_variance.mT @ queries.square().float()
-            dv[1, :, :, shared] += (p_squared * roundings).mT @ grads.square().float()
+            dv[1, :, :, shared] += p_variance.mT @ grads.square().float()
         share, adds = max(2.5 * problem.epsilon, 2e-5), q.shape[1] / KEYS_FOR_EACH_ADD
         of_adds = problem.out_epsilon * math.sqrt(adds) * dq[0].square().mean(-1, keepdim=True).sqrt()
         return [
