@@ -1,10 +1,12 @@
 """Shapes from tables, logs and the project's suites."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from flopwatch.core.errors import InputError
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.project import read_settings
 from flopwatch.importers.shape_lists import read_shape_list
 from flopwatch.measure.plan import choose_shapes
@@ -19,7 +21,8 @@ BENCH = "hipblaslt-bench --api_method c -m 4096 -n 16 -k 512 --lda 512 --transA 
 
 def read(tmp_path, text, encoding="utf-8", operation=GEMM):
     (tmp_path / "shapes").write_bytes(text.encode(encoding))
-    return read_shape_list(tmp_path / "shapes", [operation])
+    found = read_shape_list(tmp_path / "shapes", [operation])
+    return replace(found, shapes=list(map(format_shape, found.shapes)))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +35,10 @@ def read(tmp_path, text, encoding="utf-8", operation=GEMM):
         ("16x4096x512\n\n# again\nm=16,n=4096,k=512\n", "utf-8"),
         (f"loading weights\n     48 {BENCH} --batch_count 1\n{BENCH}", "utf-8"),
         ("./hipblaslt-bench --sizem=4096 \\\n  --sizen 16 \\\n  -k 512\n", "utf-8"),
-        ("[0]:transA,transB,grouped_gemm,batch_count,m,n,k,us\n    T,N,0,1,4096,16,512,9.1\n", "utf-8"),
+        (
+            "[0]:transA,transB,grouped_gemm,batch_count,m,n,k\n    T,N,0,1,4096,16,512\nIs supported 1\n",
+            "utf-8",
+        ),
     ],
 )
 def test_one_shape_however_it_is_saved(tmp_path, text, encoding):
@@ -72,12 +78,15 @@ def test_real_lists_are_read_whole():
 def test_a_suite_of_the_project_is_found_from_any_folder(tmp_path, monkeypatch):
     write_variant(tmp_path, "scaled", dtype="fp8", scales="row")
     write_variant(tmp_path, "norm", op="rmsnorm")
+    write_variant(tmp_path, "three-sizes", op="residual_layernorm")
     (tmp_path / "decode.csv").write_text("M,N,K\n1,2,3\n")
     (tmp_path / "flopwatch.toml").write_text(
         'shapes = ["mine"]\n[suites]\nmine = ["decode.csv", "8", "4x64"]\n'
     )
     monkeypatch.chdir(tmp_path / "kernels")
     variants, settings = discover(tmp_path / "kernels").variants, read_settings(tmp_path)
+    assert not choose_shapes(variants, ["../decode.csv"], settings)[1:]
+    del variants[-1]
     for asked in ([], ["mine"]):
         assert [list(shape.values()) for _, shape in choose_shapes(variants, asked, settings)] == [
             [4, 64],

@@ -13,7 +13,7 @@ from flopwatch.importers.cells import BadValue
 from flopwatch.importers.table_reader import TextTable, read_tables
 from flopwatch.ops.base import Operation
 from flopwatch.ops.gemm import Gemm
-from flopwatch.ops.selection import complete_shape, parse_shape
+from flopwatch.ops.selection import complete_shape, distinct, parse_shape
 
 _SYNONYMS = {
     "batch": ("b", "batch_count", "batch_size", "batchsize", "batches"),
@@ -23,6 +23,7 @@ _TRUTH = dict.fromkeys(("true", "1", "1.0", "yes", "y"), True)
 _TRUTH |= dict.fromkeys(("false", "0", "0.0", "no", "n"), False)
 _BENCH = re.compile(r"hipblaslt-bench\s+(?=[-\\])")
 _BENCH_SIZE = re.compile(r"(?<!\S)(?:-|--size|--(?=batch_count))([mnk]|batch_count)[\s=]+(\S+)")
+_BENCH_TABLE = re.compile(r"transA,|(^|[\s,])[NTC],[NTC],")
 _BARE = re.compile(r"\d+\s*[xX]\s*\d|\w+=\d+,")
 # hipBLASLt is column-major, so its m is a row-major GEMM's N, and its n is M.
 _FROM_COLUMN_MAJOR = {"m": "n", "n": "m", "k": "k", "batch_count": "batch"}
@@ -30,9 +31,9 @@ _FROM_COLUMN_MAJOR = {"m": "n", "n": "m", "k": "k", "batch_count": "batch"}
 
 @dataclass
 class ShapeList:
-    """The `shapes` as `--shape` takes them, what is wrong with each bad row, and the columns not read."""
+    """The `shapes`, what is wrong with each bad row, and the columns not read."""
 
-    shapes: list[str] = field(default_factory=list)
+    shapes: list[Shape] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
 
@@ -52,7 +53,7 @@ def _places(titles: Sequence[str], operation: Operation) -> dict[str, int] | Non
     return {"shape": places["shape"]} | options if "shape" in places else None
 
 
-def _shape(operation: Operation, row: Mapping[str, str]) -> str:
+def _shape(operation: Operation, row: Mapping[str, str]) -> Shape:
     given: Shape = {}
     for name, cell in row.items():
         default = operation.defaults.get(name)
@@ -71,10 +72,10 @@ def _shape(operation: Operation, row: Mapping[str, str]) -> str:
     if shape is None or parse_shape(operation, format_shape(shape)) != shape:
         said = ", ".join(f"{name}={format_value(value)}" for name, value in given.items())
         raise BadValue(f"{said[:200]} is no shape of {operation.name}")
-    return format_shape(shape)
+    return shape
 
 
-def _bench_shape(arguments: str) -> str:
+def _bench_shape(arguments: str) -> Shape:
     row = {_FROM_COLUMN_MAJOR[name]: value for name, value in _BENCH_SIZE.findall(arguments)}
     if "--grouped_gemm" in (words := arguments.split()):
         raise BadValue("it is a grouped GEMM, which has no single shape")
@@ -87,7 +88,8 @@ class _Reader:
     def __init__(self, path: Path, operations: Sequence[Operation]) -> None:
         self.found = ShapeList()
         self._path, self._operations = path, operations
-        self._line, self._command, self._has_header = 0, "", False
+        self._line, self._command = 0, ""
+        self._titles: list[str] = []
 
     def reject(self, line: int, why: object) -> None:
         self.found.problems.append(f"{self._path}, line {line}: {why}")
@@ -96,10 +98,11 @@ class _Reader:
         return any(_places(titles, operation) for operation in self._operations)
 
     def take_command(self, text: str) -> bool:
-        """Reads a line if it is a hipblaslt-bench command, continues one, or is a bare shape."""
+        """Whether a line is no part of a table. A hipblaslt-bench command, or a bare shape, is read."""
         self._line += 1
         if not self._command and (text.lstrip().startswith("#") or not _BENCH.search(text)):
-            return self._take_bare_shape(text.strip())
+            is_message = "grouped_gemm" in self._titles and not _BENCH_TABLE.search(text)
+            return is_message or self._take_bare_shape(text.strip())
         self._command += text.rstrip().removesuffix("\\") + " "
         if not text.rstrip().endswith("\\"):
             command, self._command = self._command, ""
@@ -111,16 +114,16 @@ class _Reader:
 
     def _take_bare_shape(self, text: str) -> bool:
         """A list with no header has a shape on each line, as `--shape` takes it."""
-        if self._has_header or not _BARE.match(text):
+        if self._titles or not _BARE.match(text):
             return False
         if shapes := [shape for each in self._operations if (shape := parse_shape(each, text))]:
-            self.found.shapes += map(format_shape, shapes)
+            self.found.shapes += shapes
         else:
             self.reject(self._line, f"'{text[:40]}' is no shape")
         return True
 
     def take_table(self, table: TextTable) -> None:
-        self._has_header = True
+        self._titles = table.titles
         readers = [(op, places) for op in self._operations if (places := _places(table.titles, op))]
         used = {place for _, places in readers for place in places.values()}
         self.found.unread += [
@@ -151,4 +154,4 @@ def read_shape_list(path: Path, operations: Sequence[Operation]) -> ShapeList:
         headers = " or ".join(dict.fromkeys(",".join(operation.dimensions) for operation in operations))
         why = f"give it the header {headers} and rows under it, or hipblaslt-bench commands"
         raise InputError(f"{path} has no shapes: {(found.problems or [why])[0]}", code="unknown_shape")
-    return ShapeList(list(dict.fromkeys(found.shapes)), found.problems, list(dict.fromkeys(found.unread)))
+    return ShapeList(distinct(found.shapes), found.problems, list(dict.fromkeys(found.unread)))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError
+from flopwatch.core.formatting import format_value
 from flopwatch.core.project import Settings
 from flopwatch.core.records import Shape
 from flopwatch.ops import find_operation
@@ -72,4 +73,6 @@ def _read(path: Path, changed_ns: int, operations: tuple[Operation, ...]) -> tup
     if found.unread:
         unread = ", ".join(found.unread)[:300]
         warn(f"{path.name}: columns that are not read: {unread}. Types and layouts are each variant's own")
-    return found.shapes, problems
+    # By name, so that another operation with as many dimensions does not take them.
+    named = [",".join(f"{key}={format_value(value)}" for key, value in each.items()) for each in found.shapes]
+    return named, problems

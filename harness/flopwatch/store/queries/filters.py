@@ -30,7 +30,8 @@ class Filters:
     def on_series(self) -> list[ColumnElement[bool]]:
         wanted = {name: value for name, value in vars(self).items() if value and name != "status"}
         if shape := wanted.pop("shape", None):
-            spelled = re.sub(r"\s*=\s*", "=", shape).split(",")
+            named = re.sub(r"^\s*(\d+)x(\d+)x(\d+)\s*,", r"m=\1,n=\2,k=\3,", shape)
+            spelled = re.sub(r"\s*=\s*", "=", named).split(",")
             parts = sorted((part.strip() for part in spelled), key=lambda part: part.partition("=")[0])
             wanted["shape_text"] = ",".join(parts) if "=" in shape else shape.strip().lower()
         return [series.c[name] == value for name, value in wanted.items()]
