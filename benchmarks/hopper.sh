@@ -11,8 +11,15 @@ cd "$(dirname "$0")/.." || exit
 flopwatch() { python3 -m flopwatch "$@"; }
 figures() { python3 -m pytest -qs --benchmark-json "$FLOPWATCH_HOME/$step.json" "$@"; }
 
+gallery=tests/measure/test_gallery_of_operations.py
 step_sweep() { flopwatch run --shape squares; }
-step_tests() { python3 -m pytest -q -m gpu tests/measure tests/kernels; }
+step_tests() { python3 -m pytest -q -m gpu tests/measure tests/kernels --ignore "$gallery"; }
+step_operations() {
+    python3 -m pytest -qs -m gpu "$gallery"
+    local checked=$?
+    flopwatch run --kernels examples/operations --budget 0.2 --shape 4096 --shape 4x64x8x2048x128,causal=true \
+        --shape 16384x4096 --shape 16x1024x2048,dropout_percent=1 --shape 16x16x1024x128 && return $checked
+}
 step_top() {
     # SHAPES may name a table of shapes, in place of the stock suite.
     for protocol in sustained paired; do
@@ -40,7 +47,7 @@ step_tune() { figures benchmarks/test_tune.py -k cuda; }
 step_tuned() { figures benchmarks/test_tuned_baseline.py; }
 
 steps=("$@")
-((${#steps[@]})) || steps=(counters crippled model rungs top tune itself planted beside tuned tests sustained paired sweep bisect)
+((${#steps[@]})) || steps=(counters crippled model rungs top tune itself planted beside tuned tests operations sustained paired sweep bisect)
 status=0
 for step in "${steps[@]}"; do
     started=$SECONDS
