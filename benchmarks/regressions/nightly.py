@@ -12,11 +12,11 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from flopwatch.analysis.regressions import findings as ledger
-from flopwatch.analysis.regressions.points import Point, Scope
+from flopwatch.analysis.regressions.grouping import FindingUpdater
+from flopwatch.analysis.regressions.points import AnalysisScope, HistoryPoint
 from flopwatch.analysis.regressions.series_changes import History
 
-_SCOPE = Scope("replay", "cpu", "device", "protocol", "measured")
+_SCOPE = AnalysisScope("replay", "cpu", "device", "protocol", "measured")
 _START = datetime(2025, 1, 1, tzinfo=UTC)
 
 
@@ -25,11 +25,16 @@ def replay(speeds, codes, error):
     points, findings, raised = [], [], []
     for night, (speed, code) in enumerate(zip(speeds, codes, strict=True)):
         at = _START + timedelta(days=night)
-        point = Point(night, str(night), str(night - 1), at, str(night), "ok", speed=speed, speed_error=error)
+        point = HistoryPoint(
+            night, str(night), str(night - 1), at, str(night), "ok", speed=speed, speed_error=error
+        )
         point.code_hash = str(code)
         points.append(point)
         history = History("series", "variant", "gemm", {"n": 1}, points)
-        new = ledger.update(_SCOPE, [history], findings, {p.commit: p.position for p in points}, {}, at)
+        updater = FindingUpdater(_SCOPE)
+        updater.add_stored(findings, {p.commit: p.position for p in points})
+        updater.read([history])
+        new = updater.finish({}, at)
         findings += new
         raised += [(night, int(finding.bad)) for finding in new if finding.state == "open"]
     return raised

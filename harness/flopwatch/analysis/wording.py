@@ -78,6 +78,7 @@ def headline(changes: Sequence[Change], device: str | None, shapes: Mapping[str,
             clauses.append(_VERBS[kind] if where == "at every shape" else f"{_VERBS[kind]} {where}")
         else:
             clauses.append(f"{'the baseline is ' * (kind == 'baseline')}{_size(group)} {where}")
+            clauses[-1] += ", little by little" * group[0].gradual
     subject = _some((change.variant for change in changes), "variants") + (f" on {device}" if device else "")
     text = f"{subject}: {'; '.join(clauses)}"
     if changes[0].kind not in ("environment", "baseline"):
@@ -109,7 +110,8 @@ def format_timing(timed: Outcome | Trial) -> str | None:
 
 def format_change(change: Change) -> str:
     if change.speedup:
-        return "the baseline is " * (change.kind == "baseline") + format_speedup(change.speedup)
+        size = format_speedup(change.speedup) + ", little by little" * change.gradual
+        return "the baseline is " * (change.kind == "baseline") + size
     if change.kind == "spills" or not change.reason:
         return change.reason or change.kind
     return f"{change.kind}: {change.reason}"

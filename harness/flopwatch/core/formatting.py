@@ -36,7 +36,8 @@ def format_duration(seconds: float | None) -> str | None:
 
 def format_speedup(speedup: float) -> str:
     percent = abs(speedup - 1) * 100
-    return f"{percent:.{0 if percent >= 9.95 else 1}f}% {'slower' if speedup < 1 else 'faster'}"
+    decimals = 0 if percent >= 9.95 else 1 if percent >= 0.495 else 2
+    return f"{percent:.{decimals}f}% {'slower' if speedup < 1 else 'faster'}"
 
 
 def format_interval(low: float | None, high: float | None, decimals: int = 3) -> str | None:

@@ -174,6 +174,7 @@ class Finding(Summary):
     course: Course = Field("going", description="what the stored results say of it")
     outcome: Outcome | None = None
     announced: bool = False
+    announced_speedup: float | None = Field(None, description="it is announced again at twice this size")
 
 
 class Listed(Summary):

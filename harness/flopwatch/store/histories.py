@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, select
@@ -15,7 +15,7 @@ from flopwatch.store.queries.paging import AnyRow
 from flopwatch.store.rows import chunks
 from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, results, runs, series
-from flopwatch.store.unanalysed import CONTEXT, SeriesBatch
+from flopwatch.store.unanalysed import CONTEXT
 
 # Runs are read by blocks of commits, and no more than so many blocks before the oldest new result.
 _BLOCK = 64
@@ -50,7 +50,9 @@ def _blocks(connection: Connection, scope: AnalysisScope) -> Iterator[list[AnyRo
     any_run = exists().where(runs.c.commit == commits.c.sha)
     query = select(commits.c.sha, commits.c.position).where(commits.c.project == scope.project, any_run)
     query = query.order_by(commits.c.position.desc()).limit(_BLOCK)
-    columns = [runs.c[name] for name in ("id", "commit", "started_at", "host", "environment", "declared")]
+    columns = [
+        runs.c[name] for name in ("id", "commit", "started_at", "host", "environment", "declared", "device")
+    ]
     block = connection.execute(query.where(commits.c.position.is_not(None))).all()
     while block:
         # The scope is checked as a column, lest the planner walk all of the device's runs.
@@ -119,6 +121,7 @@ class _Reader:
             self._settings[run.id, compiler] = {name: value for name, value in named.items() if value}
         point = _bare(run, row["id"], row["status"], row["reason"])
         point.code_hash, point.spills, point.environment = code_hash, spills, self._settings[run.id, compiler]
+        point.card = (run.device or {}).get("card")
         if point.status != "ok":
             return point
         speed = _speed(row, row["time_s"], row["reported_rate"])
@@ -141,60 +144,75 @@ def _bare(run: AnyRow, result: str | None, status: str, reason: str | None) -> H
     return HistoryPoint(run.position, run.commit, parent, run.started_at, result, status, reason)
 
 
-def _vanished(
-    connection: Connection, scope: AnalysisScope, block: list[AnyRow], oldest: float
-) -> list[AnyRow]:
-    """The series of the variants that a new run no longer declares: no result of it touches them."""
-    declaring = sorted((run for run in block if run.declared is not None), key=lambda run: run.position)
-    first_new = next((index for index, run in enumerate(declaring) if run.position >= oldest), len(declaring))
-    lists = [set(run.declared) for run in declaring[max(first_new - 1, 0) :]]
-    gone = set.union(*lists) - set.intersection(*lists) if lists else set()
-    query = select(series).where(*_in_scope(series, scope))
-    return [
-        row for names in chunks(gone) for row in connection.execute(query.where(series.c.variant.in_(names)))
-    ]
+class HistoryLoader:
+    """Loads one scope's series, a batch at a time. Its runs are read once for all the batches."""
 
+    def __init__(self, connection: Connection, scope: AnalysisScope, oldest: int) -> None:
+        """`oldest` is the position of the oldest commit at which a series changed."""
+        self._connection, self._scope, self._oldest = connection, scope, oldest
+        self._reader, self._unread = _Reader(connection), _blocks(connection, scope)
+        self._read: list[list[AnyRow]] = []
+        self._declared: dict[str, tuple[AnyRow, set[str]]] = {}
 
-def load_histories(connection: Connection, what: SeriesBatch) -> list[History]:
-    scope, reader, wanted = what.scope, _Reader(connection), dict(what.series)
-    points: dict[str, list[HistoryPoint]] = defaultdict(list)
-    cut_off: set[str] = set()
-    declared: dict[str, tuple[AnyRow, set[str]]] = {}
-    newer: list[AnyRow] = []
-    older_blocks = 0
-    for block in _blocks(connection, scope):
-        if older_blocks == 0:
-            extra = {row.id: row for row in _vanished(connection, scope, block + newer, what.oldest)}
-            if newer and (unread := extra.keys() - wanted.keys()):
-                for key, point in reader.points(newer, unread):
-                    points[key].append(point)
-            wanted |= extra
+    def _each_block(self) -> Iterator[list[AnyRow]]:
+        yield from self._read
+        for block in self._unread:
+            self._read.append(block)
+            for run in block:
+                if run.declared is not None:
+                    self._declared.setdefault(run.commit, (run, set()))[1].update(run.declared)
+            yield block
+
+    def vanished(self) -> dict[str, AnyRow]:
+        """The series of the variants that a new run no longer declares, which so have no new result."""
+        newer: list[AnyRow] = []
+        for block in self._each_block():
             newer += block
-        for run in block:
-            if run.declared is not None:
-                declared.setdefault(run.commit, (run, set()))[1].update(run.declared)
-        for key, point in reader.points(block, wanted.keys() - cut_off):
-            points[key].append(point)
-        older_blocks += min(run.position for run in block) < what.oldest
-        for key, its in points.items():
-            if sum(point.position < what.oldest for point in its) >= CONTEXT:
-                cut_off.add(key)
-        if older_blocks == _MOST_BLOCKS:
-            cut_off.update(wanted)
-        if len(cut_off) == len(wanted):
-            break
-    histories = []
-    for key, row in wanted.items():
-        its = points[key]
-        measured = {point.commit for point in its}
-        first = min((point.position for point in its), default=math.inf)
-        its += [
+            if min(run.position for run in block) < self._oldest:
+                break
+        declaring = sorted((run for run in newer if run.declared is not None), key=lambda run: run.position)
+        first_new = next(
+            (i for i, run in enumerate(declaring) if run.position >= self._oldest), len(declaring)
+        )
+        lists = [set(run.declared) for run in declaring[max(first_new - 1, 0) :]]
+        gone = set.union(*lists) - set.intersection(*lists) if lists else set()
+        query = select(series).where(*_in_scope(series, self._scope))
+        return {
+            row.id: row
+            for names in chunks(gone)
+            for row in self._connection.execute(query.where(series.c.variant.in_(names)))
+        }
+
+    def load(self, wanted: Sequence[AnyRow]) -> list[History]:
+        points: dict[str, list[HistoryPoint]] = {row.id: [] for row in wanted}
+        cut_off: set[str] = set()
+        older_blocks = 0
+        for block in self._each_block():
+            for key, point in self._reader.points(block, points.keys() - cut_off):
+                points[key].append(point)
+            older_blocks += min(run.position for run in block) < self._oldest
+            cut_off |= {
+                key
+                for key, its in points.items()
+                if self._older(its) >= CONTEXT or older_blocks == _MOST_BLOCKS
+            }
+            if len(cut_off) == len(wanted):
+                break
+        return [self._history(row, points[row.id], row.id in cut_off) for row in wanted]
+
+    def _older(self, points: Sequence[HistoryPoint]) -> int:
+        return sum(point.position < self._oldest for point in points)
+
+    def _history(self, row: AnyRow, points: list[HistoryPoint], cut_off: bool) -> History:
+        measured = {point.commit for point in points}
+        first = min((point.position for point in points), default=math.inf)
+        points += [
             _bare(run, None, "missing", "the project no longer declares it, or its variant.toml is broken")
-            for run, names in declared.values()
+            for run, names in self._declared.values()
             if row.variant not in names and run.position > first and run.commit not in measured
         ]
-        its.sort(key=lambda point: (point.place, point.result or ""))
-        surplus = max(0, sum(point.position < what.oldest for point in its) - CONTEXT)
-        whole = key not in cut_off and not surplus
-        histories.append(History(key, row.variant, row.op, row.shape, its[surplus:], whole, row.dtype))
-    return histories
+        points.sort(key=lambda point: (point.place, point.result or ""))
+        surplus = max(0, self._older(points) - CONTEXT)
+        return History(
+            row.id, row.variant, row.op, row.shape, points[surplus:], not (cut_off or surplus), row.dtype
+        )

@@ -19,12 +19,16 @@ _MOST_POINTS = 20_000
 
 
 @dataclass
-class SeriesBatch:
-    """Series to analyse together, and the position of the oldest commit at which one changed."""
+class ChangedSeries:
+    """A scope's series to analyse, and the position of the oldest commit at which one changed.
+
+    Analysing `batch_size` of them at a time bounds the memory.
+    """
 
     scope: AnalysisScope
     series: dict[str, AnyRow]
     oldest: int
+    batch_size: int
 
 
 def positions_of(connection: Connection, project: str, shas: Iterable[str]) -> dict[str, int]:
@@ -87,19 +91,17 @@ def _oldest_new(connection: Connection, after: int, through: int) -> dict[str, i
     return oldest
 
 
-def changed_series(connection: Connection, waiting: Backlog) -> list[SeriesBatch]:
-    """The backlog's series, in batches that bound the memory of analysis. A scope's batches are together."""
+def changed_series(connection: Connection, waiting: Backlog) -> list[ChangedSeries]:
     oldest = _oldest_new(connection, waiting.after, waiting.through) | dict.fromkeys(waiting.stale, 0)
     places = {key: place for key, place in oldest.items() if place is not None}
     scopes: dict[AnalysisScope, list[AnyRow]] = defaultdict(list)
     for ids in chunks(places):
         for row in connection.execute(select(series).where(series.c.id.in_(ids))):
             scopes[AnalysisScope.of(row)].append(row)
-    batches = []
+    changed = []
     for scope, rows in scopes.items():
         start = min(places[row.id] for row in rows)
         since = select(func.count()).where(commits.c.project == scope.project, commits.c.position >= start)
         size = _MOST_POINTS // (CONTEXT + (connection.scalar(since) or 0)) + 1
-        for batch in chunks(sorted(rows, key=lambda row: (row.variant, row.id)), size):
-            batches.append(SeriesBatch(scope, {row.id: row for row in batch}, start))
-    return batches
+        changed.append(ChangedSeries(scope, {row.id: row for row in rows}, start, size))
+    return changed

@@ -1,4 +1,5 @@
 """Decides whether a series has regressed.
 
-`change_points` finds the steps, `attribution` says whose they are, and `findings` groups them by cause.
+`cards` takes out each card's offset. `jumps`, `change_points` and `creep` find the steps, `attribution`
+says whose they are, and `grouping` makes findings of them.
 """

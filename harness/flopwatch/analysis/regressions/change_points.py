@@ -24,12 +24,21 @@ _EXCURSION_LOG_ODDS = 3.0
 
 @dataclass(frozen=True)
 class Step:
-    """`index` is the first point at the new level; it lies from `first` to `last` with 90% belief."""
+    """`index` is the first point at the new level; it lies from `first` to `last` with 90% belief.
+
+    A `gradual` step takes all the points from `first` to `last`, and its `index` is the last.
+    """
 
     index: int
     first: int
     last: int
     log_odds: float
+    gradual: bool = False
+
+    @property
+    def begin(self) -> int:
+        """The first point that is no longer at the old level."""
+        return self.first if self.gradual else self.index
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Segmenter:
     errors: Floats
     shortest: int
     least_log_odds: float
+    smallest: float = SMALLEST_STEP
 
     @property
     def _excursion_log_odds(self) -> float:
@@ -91,9 +101,10 @@ class Segmenter:
 
     def _best(self, start: int, end: int) -> Step | None:
         levels = self.levels[start:end]
-        if len(levels) < 2 or np.ptp(levels) < SMALLEST_STEP:
+        if len(levels) < 2 or np.ptp(levels) < self.smallest:
             return None
-        odds = step_evidence(levels, self.noise, self.errors[start:end]) + np.log(self.prior[start + 1 : end])
+        odds = step_evidence(levels, self.noise, self.errors[start:end], self.smallest)
+        odds += np.log(self.prior[start + 1 : end])
         weights = np.exp(odds - odds.max())
         near = np.convolve(weights, np.ones(2 * _NEAR + 1))[_NEAR:-_NEAR]
         centre = int((near + weights / 20).argmax())

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 SMALLEST_STEP = 0.005
+# For a slowdown of a kernel that was timed with an interval, and can be timed again.
+SMALLEST_SLOWDOWN = 0.0015
 LEAST_NOISE = 2e-4
 _WORSE_SHARE = 0.75
 _BANDWIDTH = 0.7
@@ -63,14 +65,14 @@ def _median_shifts(levels: Floats) -> Floats:
     return medians(~before) - medians(before)
 
 
-def _sizes(shifts: Floats, spacing: float) -> Floats:
+def _sizes(shifts: Floats, spacing: float, smallest: float) -> Floats:
     """The multiples of `spacing` around the likeliest steps: the others add nothing to the average."""
     count = len(shifts) + 1
     index = np.arange(1, count)
     score = np.abs(shifts) * np.sqrt(index * (count - index) / count)
     grid = (np.round(shifts / spacing)[np.argsort(-score)][:, None] + [0, -1, 1, -2, 2]).ravel()
     sizes = grid[np.sort(np.unique(grid, return_index=True)[1])] * spacing
-    return np.asarray(sizes[np.abs(sizes) >= SMALLEST_STEP][:_SIZES])
+    return np.asarray(sizes[np.abs(sizes) >= smallest][:_SIZES])
 
 
 def _size_density(sizes: Floats, prior: _Prior) -> Floats:
@@ -88,14 +90,14 @@ def _sums_after(terms: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.cumsum(terms[..., :0:-1], axis=-1)[..., ::-1]
 
 
-def step_evidence(levels: Floats, noise: float, errors: Floats) -> Floats:
+def step_evidence(levels: Floats, noise: float, errors: Floats, smallest: float) -> Floats:
     """The log Bayes factor of a step before each point but the first, averaged over the step's size.
 
     `errors` are the points' own standard errors: one that is above `noise` blurs its point.
     """
     count, spacing = len(levels), noise / 2
     shifts = _median_shifts(levels)
-    sizes = _sizes(shifts, spacing)
+    sizes = _sizes(shifts, spacing, smallest)
     if not len(sizes):
         return np.full(count - 1, _IMPOSSIBLE)
     blur = np.maximum(errors**2 - noise**2, 0)

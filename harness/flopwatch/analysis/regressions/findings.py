@@ -1,30 +1,19 @@
-"""Groups changes into findings by cause, controls false discoveries, and updates findings' states."""
+"""A finding's summary and state, as they follow from its changes and its events."""
 
 import hashlib
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from itertools import pairwise
 from typing import get_args
 
-from flopwatch.analysis.regressions.attribution import shared_noise
 from flopwatch.analysis.regressions.points import (
     AnalysisScope,
-    Span,
-    code_may_differ,
-    overlap,
-    span_of,
-    timed_points,
 )
-from flopwatch.analysis.regressions.series_changes import History, Positions, read_series, span
 from flopwatch.analysis.wording import headline
 from flopwatch.core.records import Shape
 from flopwatch.schemas.findings import (
     ACTIVE,
-    BREAKAGES,
     SETTINGS,
-    SPEEDS,
     Change,
     Course,
     Event,
@@ -34,6 +23,7 @@ from flopwatch.schemas.findings import (
 )
 
 _SEVERITY = {kind: index for index, kind in enumerate(get_args(Kind))}
+_WORTH_ANNOUNCING_AGAIN = 0.01
 Shapes = Mapping[str, Sequence[Shape]]
 
 
@@ -72,10 +62,11 @@ def summarise(finding: Finding, shapes: Shapes) -> None:
         finding.good, finding.bad = lead.good.commit, lead.bad.commit
         cleared = finding.outcome and finding.outcome.verdict == "tie"
         alone = lead.bad.parent == lead.good.commit and lead.kind not in SETTINGS and not cleared
+        alone &= not lead.unproven
     finding.commit = finding.bad if alone else None
 
 
-def _follow_results(finding: Finding, now: datetime) -> None:
+def follow_results(finding: Finding, now: datetime) -> None:
     """Follows the stored results when they change, unless somebody has closed the finding."""
     live = [change for change in finding.changes if not change.withdrawn]
     endings = [change.ended for change in live if change.kind != "faster"]
@@ -120,143 +111,20 @@ def new_finding(
         events=[Event(at=now, state="open", by="analysis")],
     )
     summarise(finding, shapes)
-    _follow_results(finding, now)
+    follow_results(finding, now)
+    finding.announced_speedup = finding.speedup
     return finding
 
 
-def _family(kind: Kind) -> str:
-    return "setting" if kind in SETTINGS else "breakage" if kind in BREAKAGES else "speed"
-
-
-def _share_cause(change: Change, group: Sequence[Change], positions: Positions) -> bool:
-    """Whether it goes with a group, whose first is its lead."""
-    lead = group[0]
-    mine, theirs = span(change, positions), span(lead, positions)
-    if _family(change.kind) != _family(lead.kind) or not mine or not theirs or not overlap(mine, theirs):
-        return False
-    # Imports come from scattered commits, so their wide ranges overlap by chance.
-    if lead.bad.parent is None and change.bad.commit != lead.bad.commit:
-        return False
-    return change.kind not in BREAKAGES or any(
-        change.kind == other.kind or change.variant == other.variant for other in group
-    )
-
-
-def _belongs_to(finding: Finding, change: Change, positions: Positions) -> bool:
-    """What was decided of one variant says nothing of another, unless only one commit can have done both."""
-    if change.variant in finding.variants and finding.kind in SETTINGS and finding.outcome:
-        # A tie has shown that the commits were not the cause.
-        change = change.model_copy(update={"kind": finding.kind}) if change.kind in SPEEDS else change
-    if not _share_cause(change, finding.changes, positions):
-        return False
-    if change.variant in finding.variants or finding.kind in SETTINGS:
-        return True
-    if finding.commit == change.bad.commit and change.bad.parent == change.good.commit:
-        return True
-    return last_decision(finding).by == "analysis"
-
-
-def _tested(histories: Sequence[History], where: Span, kind: Kind) -> int:
-    """How many series could have shown a change of this kind there."""
-    count = 0
-    for history in histories:
-        count += any(
-            kind in SETTINGS or code_may_differ(old, new)
-            for old, new in pairwise(timed_points(history.points))
-            if old.position <= where[1][0] and new.position >= where[0][0]
-            if overlap(span_of(old.place, new.place), where)
-        )
-    return count
-
-
-def discoveries(log_odds: Sequence[float], tested: int) -> int:
-    """How many of the largest odds stand, by the Benjamini-Hochberg rule for e-values.
-
-    Odds over their prior, which is at most a tenth, bound a Bayes factor from below; so this asks for
-    a false discovery rate of 5% among all that were tested, however they depend on each other.
-    """
-    ranked = sorted(log_odds, reverse=True)
-    tested = max(tested, len(ranked))
-    return max((k for k, odds in enumerate(ranked, start=1) if odds >= math.log(2 * tested / k)), default=0)
-
-
-def _significant(group: list[Change], histories: Sequence[History], positions: Positions) -> list[Change]:
-    """The changes of the variants that have a discovery, or a change that needs no statistics."""
-    steps = sorted((c for c in group if c.log_odds is not None), key=lambda c: -(c.log_odds or 0))
-    where = span(group[0], positions)
-    if not steps or not where:
-        return group
-    standing = discoveries([step.log_odds or 0 for step in steps], _tested(histories, where, group[0].kind))
-    variants = {c.variant for c in steps[:standing]} | {c.variant for c in group if c.log_odds is None}
-    return [change for change in group if change.variant in variants]
-
-
-def _groups(changes: Sequence[Change], positions: Positions) -> list[list[Change]]:
-    """The narrowest lead, so that a change of uncertain place does not tie two causes together."""
-    groups: list[list[Change]] = []
-    for change in sorted(
-        changes, key=lambda c: (positions[c.bad.commit] - positions[c.good.commit], severity(c))
-    ):
-        owner = next((group for group in groups if _share_cause(change, group, positions)), None)
-        if owner is None:
-            groups.append([change])
-        else:
-            owner.append(change)
-    return groups
-
-
-def _remove_unrelated(finding: Finding, positions: Positions) -> Iterator[Change]:
-    """Takes out the changes that further results have put down to another commit or cause."""
-    finding.changes.sort(key=severity)
-    for change in finding.changes[1:]:
-        if not change.withdrawn and not _share_cause(change, finding.changes, positions):
-            finding.changes.remove(change)
-            yield change
-
-
-def update_findings(
-    scope: AnalysisScope,
-    histories: Sequence[History],
-    findings: Sequence[Finding],
-    positions: Positions,
-    shapes: Shapes,
-    now: datetime,
-) -> list[Finding]:
-    """Brings `findings` up to date with the tracks, in place, and returns the new ones.
-
-    `positions` places every commit that the tracks and findings name, if it is in the history.
-    """
-    known = defaultdict(list)
-    for finding in findings:
-        settled = is_proven(finding) or last_decision(finding).state in ("confirmed", "accepted")
-        settled |= bool(finding.outcome) and finding.kind in SETTINGS
-        for change in finding.changes:
-            known[change.series].append((change, settled))
-    noise = shared_noise(history.points for history in histories)
-    new = [c for history in histories for c in read_series(history, known[history.series], positions, noise)]
-    for finding in findings:
-        if last_decision(finding).by == "analysis":
-            new += _remove_unrelated(finding, positions)
-
-    unassigned: list[Change] = []
-    for change in new:
-        owner = next(
-            (f for f in findings if change.variant in f.variants and _belongs_to(f, change, positions)), None
-        )
-        (owner.changes if owner else unassigned).append(change)
-    created = []
-    taken = {finding.id for finding in findings}
-    for group in _groups(unassigned, positions):
-        rest: list[Change] = []
-        for change in _significant(group, histories, positions):
-            owner = next((finding for finding in findings if _belongs_to(finding, change, positions)), None)
-            (owner.changes if owner else rest).append(change)
-        if rest:
-            finding = new_finding(scope, rest, shapes, now)
-            created.append(
-                new_finding(scope, rest, shapes, now, now.isoformat()) if finding.id in taken else finding
-            )
-    for finding in findings:
-        summarise(finding, shapes)
-        _follow_results(finding, now)
-    return created
+def refresh(finding: Finding, shapes: Shapes, now: datetime) -> None:
+    """Follows its changes. If it has become a worse kind, or twice the size, it is to be announced again."""
+    kind, speedup = finding.kind, finding.speedup
+    summarise(finding, shapes)
+    follow_results(finding, now)
+    finding.announced_speedup = finding.announced_speedup or speedup
+    size, announced = (abs(math.log(each or 1)) for each in (finding.speedup, finding.announced_speedup))
+    worse = _SEVERITY[finding.kind] < _SEVERITY[kind] or size >= max(2 * announced, _WORTH_ANNOUNCING_AGAIN)
+    if worse and finding.state in ACTIVE:
+        finding.announced, finding.announced_speedup = False, finding.speedup
+        event = Event(at=now, state=finding.state, by="analysis", note=f"it is now: {finding.headline}")
+        finding.events.append(event)

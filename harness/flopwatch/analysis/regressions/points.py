@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from statistics import median
 
+from flopwatch.core.code_identity import same_code
 from flopwatch.core.records import Origin
 from flopwatch.schemas.findings import Difference, Level, Mark
 
@@ -55,6 +56,7 @@ class HistoryPoint:
     ratio_error: float = 0.0
     code_hash: str | None = None
     spills: float | None = None
+    card: str | None = None
     disturbed: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
 
@@ -81,12 +83,15 @@ def timed_points(points: Sequence[HistoryPoint]) -> list[HistoryPoint]:
 
 def code_may_differ(old: HistoryPoint, new: HistoryPoint) -> bool:
     """Whether a commit between the two may have changed the variant."""
-    return old.commit != new.commit and (old.code_hash is None or old.code_hash != new.code_hash)
+    return old.commit != new.commit and not same_code(old.code_hash, new.code_hash)
 
 
 def setting_differences(old: HistoryPoint, new: HistoryPoint) -> list[Difference]:
     """What was recorded of both and differs, the code aside."""
     pairs = {name: (value, new.environment.get(name)) for name, value in old.environment.items()}
+    if old.card != new.card:
+        # Another card is mostly in another host, and its offset has been taken out.
+        pairs.pop("host", None)
     pairs["baseline"] = (old.control or "", new.control)
     return [
         Difference(name=name, before=before, after=after)

@@ -1,13 +1,13 @@
 """Detects one series' slowdowns, failures and spills, and updates those already known."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from flopwatch.analysis.regressions.attribution import ExpectedNoise, find_shifts
+from flopwatch.analysis.regressions.attribution import find_shifts
 from flopwatch.analysis.regressions.points import (
     HistoryPoint,
     Span,
@@ -17,6 +17,7 @@ from flopwatch.analysis.regressions.points import (
     span_of,
     timed_points,
 )
+from flopwatch.analysis.regressions.signals import ExpectedNoise
 from flopwatch.core.records import Shape
 from flopwatch.schemas.findings import BREAKAGES, SETTINGS, Change, Kind, Level, Mark
 
@@ -24,6 +25,7 @@ Positions = Mapping[str, int]
 
 LEFT_HISTORY = "its commit is no longer in the main branch's history"
 NOT_BORNE_OUT = "the stored results no longer show it"
+PART_OF_CREEP = "it is part of a creep that is reported whole"
 # The level has returned when no more than this share of the change is left.
 _LEFT_OVER = 1 / 3
 _CLEAR_LOG_ODDS = 3
@@ -40,6 +42,28 @@ class History:
     points: Sequence[HistoryPoint]
     whole: bool = True
     dtype: str | None = None
+
+
+class Known(NamedTuple):
+    """A stored change. A `settled` one was measured again or accepted, and needs no further evidence.
+
+    A `closed` one is of a finding that a user or a measurement has closed.
+    """
+
+    change: Change
+    settled: bool
+    closed: bool
+
+    @property
+    def may_creep(self) -> bool:
+        """Whether later commits may add to it."""
+        return is_creep_sized(self.change) and not self.closed and not self.change.ended
+
+
+def is_creep_sized(change: Change) -> bool:
+    """Whether it is a creep, or a slowdown small enough to be part of one."""
+    largest = 0.02 if change.unproven else 0.008
+    return change.kind == "slower" and (change.gradual or 1 - (change.speedup or 1) < largest)
 
 
 def span(change: Change, positions: Positions) -> Span | None:
@@ -115,24 +139,32 @@ def _ending(change: Change, bad: HistoryPoint | None, later: Sequence[HistoryPoi
     return None
 
 
-def _alike(one: Change, other: Change) -> bool:
-    """A shift that was first put down to one cause may be put down to another."""
-    if one.before is None or other.before is None:
-        return one.kind == other.kind
-    return (_worse(one) == _worse(other)) or "baseline" in (one.kind, other.kind)
+def _is_same(seen: Change, known: Known) -> bool:
+    """Whether a change at the place of a known one is that one. Another cause is another finding."""
+    change = known.change
+    if seen.before is None or change.before is None:
+        return seen.kind == change.kind
+    if known.closed and abs(math.log(seen.speedup or 1)) > 2 * abs(math.log(change.speedup or 1)):
+        return False
+    # A measurement or a user has settled its cause, whatever the history suggests.
+    return seen.kind == change.kind or (
+        known.settled and (_worse(seen) == _worse(change) or "baseline" in (seen.kind, change.kind))
+    )
 
 
 def _worse(change: Change) -> bool:
     return ((change.speedup or 1) < 1) != (change.kind == "baseline")
 
 
-def _detect(history: History, expected: ExpectedNoise, settled: Sequence[Span]) -> list[Change]:
+def _detect(
+    history: History, expected: ExpectedNoise, drops: Collection[str], settled: Sequence[tuple[Change, Span]]
+) -> list[Change]:
     timed = timed_points(history.points)
     boundaries = [span_of(old.place, new.place) for old, new in pairwise(timed)]
     cuts: set[int] = set()
-    for known in settled:
-        inside = [index for index, each in enumerate(boundaries, start=1) if overlap(each, known)]
-        cuts.update(inside if len(inside) == 1 else ())
+    for change, where in settled:
+        inside = [index for index, each in enumerate(boundaries, start=1) if overlap(each, where)]
+        cuts.update(inside if len(inside) == 1 or change.gradual else ())
     shifts = [
         _change(
             history,
@@ -143,10 +175,32 @@ def _detect(history: History, expected: ExpectedNoise, settled: Sequence[Span]) 
             before=shift.before,
             log_odds=round(shift.log_odds, 2),
             environment=shift.environment,
+            gradual=shift.gradual,
+            unproven=shift.unproven,
         )
-        for shift in find_shifts(timed, expected, cuts)
+        for shift in find_shifts(timed, expected, drops, cuts)
     ]
     return [*shifts, *_breakages(history), *_spills(history)]
+
+
+def _replace(change: Change, seen: Change, *, in_view: bool) -> None:
+    """Updates a known change. A creep that began before the points that were read keeps its start."""
+    if change.gradual and not in_view and change.before and seen.before:
+        then, now = change.before, seen.before
+        lost = (
+            now.ratio / then.ratio
+            if now.ratio and then.ratio and now.baseline == then.baseline
+            else now.speed / then.speed
+        )
+        seen = seen.model_copy(
+            update={
+                "good": change.good,
+                "before": then,
+                "speedup": (seen.speedup or 1) * lost,
+                "gradual": True,
+            }
+        )
+    vars(change).update(vars(seen))
 
 
 def _update_end(change: Change, history: History, positions: Positions) -> None:
@@ -185,42 +239,59 @@ def _is_return(change: Change, earlier: Sequence[Change], positions: Positions) 
 
 
 def read_series(
-    history: History, known: Sequence[tuple[Change, bool]], positions: Positions, expected: ExpectedNoise
+    history: History,
+    known: Sequence[Known],
+    positions: Positions,
+    expected: ExpectedNoise,
+    drops: Collection[str],
 ) -> list[Change]:
-    """Brings the `known` changes up to date, in place, and returns the new ones.
-
-    Each comes with whether it is settled: measured again or accepted, so that it needs no proof.
-    """
-    placed = [(change, settled, span(change, positions)) for change, settled in known]
-    fixed = [where for change, settled, where in placed if settled and where and change.before]
-    seen = _detect(history, expected, fixed)
+    """Brings the `known` changes up to date, in place, and returns the new ones."""
+    placed = [(each, span(each.change, positions)) for each in known]
+    fixed = [
+        (k.change, where)
+        for k, where in placed
+        if k.settled and where and k.change.before and not k.may_creep
+    ]
+    seen = _detect(history, expected, drops, fixed)
     results = {point.result for point in history.points}
     # Too near the start of what was read, a step has no points before it to be seen against.
     horizon = None if history.whole or not history.points else history.points[len(history.points) // 4].place
-    for change, settled, where in placed:
+    # Where two known changes have become one creep, the one that is in force and began first goes on.
+    placed.sort(
+        key=lambda pair: (bool(pair[0].change.withdrawn), positions.get(pair[0].change.good.commit, 0))
+    )
+    creeps: list[Span] = []
+    for each, where in placed:
+        change = each.change
         if where is None:
             change.withdrawn = LEFT_HISTORY
             continue
+        in_view = horizon is None or where[0] >= horizon
         twin = next(
-            (c for c in seen if _alike(c, change) and overlap(span(c, positions) or where, where)), None
+            (c for c in seen if _is_same(c, each) and overlap(span(c, positions) or where, where)), None
         )
+        if not twin and each.may_creep and any(overlap(where, creep) for creep in creeps):
+            change.withdrawn = PART_OF_CREEP
+            continue
         if twin:
             seen.remove(twin)
-            if not settled:
-                vars(change).update(vars(twin))
-        in_view = horizon is None or where[0] >= horizon
+            creeps += [span(twin, positions) or where] * twin.gradual
+            if not (each.settled or each.closed) or (each.may_creep and twin.gradual):
+                _replace(change, twin, in_view=in_view)
         if history.points:
             _update_end(change, history, positions)
-        if twin or settled:
+        if twin or each.settled:
             change.withdrawn = None
         elif in_view:
             # One slow point between two changes of code looks like an outlier, and may be a quick revert.
-            clear = (change.log_odds or 0) > _CLEAR_LOG_ODDS and change.kind != "faster"
+            clear = (
+                (change.log_odds or 0) > _CLEAR_LOG_ODDS and change.kind != "faster" and not change.unproven
+            )
             reverted = clear and change.ended and {change.good.result, change.bad.result} <= results
             change.withdrawn = None if reverted else NOT_BORNE_OUT
 
     new: list[Change] = []
-    earlier = [change for change, _, where in placed if where]
+    earlier = [each.change for each, where in placed if where]
     for change in sorted(seen, key=lambda each: (positions[each.bad.commit], each.bad.at)):
         if not _is_return(change, [*earlier, *new], positions):
             _update_end(change, history, positions)

@@ -54,7 +54,7 @@ def apply_outcome(
     for variants, state in apart:
         theirs = [change for change in finding.changes if change.variant in variants]
         if theirs and len(theirs) < len(finding.changes):
-            finding.changes = [change for change in finding.changes if change not in theirs]
+            finding.changes = [change for change in finding.changes if change.variant not in variants]
             other = findings.new_finding(AnalysisScope.of(finding), theirs, shapes, now, salt=finding.id)
             note = f"split from finding {finding.id}, whose commit does not change it"
             findings.add_event(other, Event(at=now, state=state, by="measurement", note=note))
