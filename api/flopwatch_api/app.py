@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
@@ -59,6 +60,7 @@ def create_app(
         app.include_router(module.router, prefix=PREFIX, tags=[found.name], responses=errors.RESPONSES)
     app.add_route("/", lambda request: RedirectResponse("docs"), include_in_schema=False)
     app.add_middleware(ReadLimit)
+    app.add_middleware(GZipMiddleware, minimum_size=1 << 20, compresslevel=1)
     app.add_middleware(JsonLimits)
     # Added last, so it runs first.
     app.add_middleware(auth.Auth, store=store, policy=policy or AccessPolicy())

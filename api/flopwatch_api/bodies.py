@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from flopwatch.core import limits
 from flopwatch.core.errors import EnvironmentFailure, InputError, TooLarge
+from flopwatch.core.json_limits import depth_exceeds, values_exceed
 from flopwatch_api.errors import failure
 
 _STREAMED = re.compile(r"/api/v1/(uploads|leases/[^/]+/report)")
@@ -18,17 +19,6 @@ _BINARY = {"schema": {"type": "string", "format": "binary"}}
 FILE_BODY: dict[str, Any] = {
     "requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}
 }
-
-
-def depth_exceeds(body: bytes, most: int) -> bool:
-    """Whether JSON nests deeper than that, found without parsing it."""
-    outside_strings = b"".join(body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-    depth = 0
-    for bracket in re.sub(rb"[^][{}]+", b"", outside_strings):
-        depth += 1 if bracket in b"[{" else -1
-        if depth > most:
-            return True
-    return False
 
 
 async def _chunks(request: Request, most: int, advice: str) -> AsyncIterator[bytes]:
@@ -62,6 +52,8 @@ class JsonLimits:
         try:
             chunks = _chunks(Request(scope, receive), limits.JSON_BYTES, "send less")
             body = b"".join([chunk async for chunk in chunks])
+            if values_exceed(body, limits.JSON_VALUES):
+                raise TooLarge(f"the JSON holds over {limits.JSON_VALUES:,} values: no route takes that")
             if depth_exceeds(body, limits.JSON_DEPTH):
                 raise InputError(
                     f"the JSON nests over {limits.JSON_DEPTH} deep: no route takes that", code="too_deep"

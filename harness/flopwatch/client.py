@@ -227,8 +227,8 @@ class Client:
     def findings(self, **params: Param) -> Iterator[Listed]:
         return self.items("/findings", Listed, **params)
 
-    def finding(self, finding: str) -> Explained:
-        return self.get(path("findings", finding), Explained)
+    def finding(self, finding: str, **params: Param) -> Explained:
+        return self.get(path("findings", finding), Explained, **params)
 
     def triage(
         self, finding: str, state: State, note: str | None = None, seen: int | None = None
@@ -237,9 +237,9 @@ class Client:
         body = {"state": state, "note": note} | ({} if seen is None else {"seen": seen})
         return self.call("POST", path("findings", finding, "triage"), Explained, json=body)
 
-    def report(self, project: str, head: str, base: Sequence[str]) -> Report:
+    def report(self, project: str, head: str, base: Sequence[str], **params: Param) -> Report:
         """`base` is the merge base and then its first parents. The verdict is the default policy's."""
-        return self.get("/report", Report, project=project, head=head, base=base)
+        return self.get("/report", Report, project=project, head=head, base=base, **params)
 
     def retract(self, results: Sequence[str], reason: str) -> list[schemas.StoredResult]:
         routes = (path("results", result, "retraction") for result in results)
@@ -266,6 +266,7 @@ class Client:
             total.imported += answer.imported
             total.duplicates += answer.duplicates
             total.findings += answer.findings
+            total.notes += [note for note in answer.notes if note not in total.notes]
             # The server counts the lines of a part, which are not the file's.
             total.rejected += [fleet.Rejection(line=None, reason=each.reason) for each in answer.rejected]
         return total
@@ -273,7 +274,9 @@ class Client:
     def confirmations(self, project: str, device: str, hold_s: float) -> list[Request]:
         """What the device should measure again. Announcements are held back for `hold_s`; 0 releases them."""
         body = {"project": project, "device": device, "hold_s": hold_s}
-        return self.call("POST", "/confirmations", fleet.Suspicions, json=body).requests
+        return self.call(
+            "POST", "/confirmations", fleet.Suspicions, json=body, timeout=_UPLOAD["timeout"]
+        ).requests
 
     def conclude(self, outcome: Outcome) -> Finding:
         return self._post("/outcomes", Finding, fleet.Conclusion(outcome=outcome))

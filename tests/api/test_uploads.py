@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flopwatch.core import limits, runfile
+from flopwatch.core.json_limits import depth_exceeds
 from flopwatch.core.records import Attachment, Build
 from flopwatch.store import open_store
 from flopwatch_api.app import create_app
-from flopwatch_api.bodies import depth_exceeds
 from tests.support.access import admin
 from tests.support.fleet import run_file
 from tests.support.records import sweeps

@@ -23,7 +23,7 @@ class Nights:
             number = len(self.commits)
             self.commits.append(commit(number, *([number - 1] if number else []), on=number))
 
-    def records(self, speed=500.0, *, at=None, code=None, baseline=600.0, spills=0, **run_fields):
+    def records(self, speed=500.0, *, at=None, code=None, baseline=600.0, spills=0, card=None, **run_fields):
         """`speed` is a number, a status or a function of the size; or such a thing for each variant.
 
         `code` stands for the code hash; by default every commit has another.
@@ -37,6 +37,7 @@ class Nights:
         if at != len(self.commits) - 1:
             fields.setdefault("branch", None)
         run = make_run(at, fields.pop("commits", self.commits[-12:]), on=self.day, **fields)
+        run.device.card = card
         records = [run]
         for variant, its in variants.items():
             its_code = code.get(variant) if isinstance(code, dict) else code

@@ -4,10 +4,13 @@ from flopwatch.analysis.gate import judged
 from flopwatch.analysis.gate_markdown import render
 from flopwatch.client import Client
 from flopwatch.core.project import Project
-from flopwatch.core.records import Build, KernelResources, new_id
+from flopwatch.core.records import Build, End, KernelResources, new_id
 from flopwatch.schemas.gate import Policy, Row
 from flopwatch.service.detection import detect_regressions
+from flopwatch.service.local import LocalService
 from flopwatch.store import open_store
+from flopwatch.workflows.destination import Destination
+from flopwatch.workflows.report import gate_report
 from tests.support.access import make_token
 from tests.support.fleet import served
 from tests.support.records import make_result, make_run
@@ -19,10 +22,11 @@ def sweep(repo, cli, tmp_path_factory):
     cli.env["FLOPWATCH_DB"] = f"sqlite:///{tmp_path_factory.mktemp('db')}/results.db"
     repo.write({"flopwatch.toml": 'name = "demo"\n'})
 
-    def commit(code=None, spills=0, spread=0.01, **speeds):
+    def commit(code=None, spills=0, spread=0.01, run_fields=None, card=None, killed=False, **speeds):
         sha = repo.commit("change", {new_id(): ""})
-        run = make_run(declared=list(speeds), **Project.find(repo.root).provenance())
-        records = [run]
+        run = make_run(declared=list(speeds), **Project.find(repo.root).provenance(), **run_fields or {})
+        run.device.card = card
+        records = [run, *[End(run=run.id, finished_at=run.started_at)] * (not killed)]
         for variant, speed in speeds.items():
             kernels = [KernelResources(name="k", spills=spills)]
             built = {"backend": "rocm", "status": "ok", "code_hash": code or sha, "kernels": kernels}
@@ -72,13 +76,6 @@ def test_each_kind_of_change_and_the_policy(repo, cli, sweep):
     assert {row["variant"] for row in cli.json("report", status=1)["rows"] if row["trips"]} == set("abef")
     repo.write({"flopwatch.toml": "[gate]\nslower = 5\n"})
     assert "did you mean 'slower_pct'" in cli("report", status=2).stderr
-
-
-def test_identical_code_passes_and_main_is_set_against_its_parent(cli, sweep):
-    parent = sweep(a=500, code="same")
-    sweep(a=450, code="same")
-    report = cli.json("report")
-    assert (report["base"], report["rows"][0]["verdict"]) == (parent, "same")
 
 
 def test_a_difference_within_its_interval_does_not_trip_the_gate(cli, sweep):
@@ -135,3 +132,58 @@ def test_a_server_reports_triages_and_retracts_as_its_database_does(repo, cli, s
             again = cli.json("retract", client.result(result).result.run, "--reason", "a bad card")
         assert (len(again["retracted"]), again["already_retracted"]) == (1, 1)
     assert not list(repo.root.rglob("*.db"))
+
+
+def judge(repo, cli, **options):
+    return gate_report(Project.find(repo.root), "HEAD", None, Destination(cli.env["FLOPWATCH_DB"]), **options)
+
+
+@pytest.mark.parametrize(
+    ("speed", "code", "verdict", "identical"),
+    [(480, "x.v2", "same", True), (125, "x.v2", "slower", True), (480, "x", "slower", False)],
+)
+def test_identical_code_excuses_a_small_change_only(repo, cli, sweep, speed, code, verdict, identical):
+    parent = sweep(a=500, code=code)
+    sweep(a=speed, code="x.v2")
+    report = judge(repo, cli)
+    assert (report.base, report.rows[0].verdict, report.rows[0].identical) == (parent, verdict, identical)
+    assert report.passed == (verdict == "same")
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_killed_sweep_fails_the_gate_and_a_chosen_subset_does_not(repo, cli, sweep, killed):
+    sweep(a=500, b=500)
+    sweep(a=500, b=None, killed=killed)
+    assert ("did not finish, and lacks results of b" in cli("report", status=killed).stdout) == killed
+
+
+@pytest.mark.parametrize(("card", "verdict"), [("one", "slower"), ("another", "same")])
+def test_the_gate_allows_for_another_card(repo, cli, sweep, card, verdict):
+    sweep(a=500, spread=0.0001, card="one")
+    sweep(a=491.5, spread=0.0001, card=card)
+    assert judge(repo, cli).rows[0].verdict == verdict
+
+
+def test_a_device_whose_protocol_was_upgraded_fails_the_gate_until_its_base_is_measured(repo, cli, sweep):
+    base = sweep(a=500)
+    with open_store(cli.env["FLOPWATCH_DB"]) as store:
+        for protocol in ("paired/cold/normal/v1", "paired/cold/normal/v2"):
+            run = make_run(device="MI350X", protocol=protocol, **Project.find(repo.root).provenance())
+            notes = LocalService(store).ingest([run, make_result(run)], []).notes
+            if protocol.endswith("1"):
+                sweep(a=500)
+    report = judge(repo, cli)
+    assert not report.passed and f"flopwatch run --commits {base[:12]}" in report.problems[0]
+    assert f"flopwatch run --commits {base[:12]}" in notes[0]
+
+
+def test_a_creep_that_passes_commit_by_commit_fails_against_a_release_and_the_best_level(repo, cli, sweep):
+    for number, speed in enumerate((500, 560, 500, 500, 495, 490, 485, 480)):
+        sweep(a=speed, spread=0.001)
+        repo.git("tag", f"v{number}")
+    assert judge(repo, cli).passed
+    rows = cli.json("report", "--against", "v3", "--against", "best", status=1)["rows"]
+    assert {row["against"]: round(row["speedup"], 3) for row in rows if row["trips"]} == {
+        "v3": 0.96,
+        "best": 0.96,
+    }

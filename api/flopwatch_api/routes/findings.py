@@ -11,6 +11,10 @@ from flopwatch_api.parameters import ListingDep, ProjectParam, ServiceDep, Store
 
 router = APIRouter()
 
+Limit = Annotated[
+    int | None, Query(ge=1, description="The most series to list, the most serious first. Default: all.")
+]
+
 
 @router.get("/findings", **paged(Listed))
 def list_findings(
@@ -29,9 +33,10 @@ def list_findings(
 
 
 @router.get("/findings/{finding_id}")
-def get_finding(service: ServiceDep, finding_id: str) -> Explained:
+def get_finding(service: ServiceDep, finding_id: str, limit: Limit = None) -> Explained:
     """A finding with its series, its commit, what changed with it, and its triage."""
-    return service.finding(finding_id)
+    finding = service.finding(finding_id)
+    return finding.model_copy(update={"changes": finding.changes[:limit]})
 
 
 @router.post("/findings/{finding_id}/triage")
@@ -49,9 +54,12 @@ def get_report(
         list[Sha],
         Query(max_length=MOST_BASES, description="The merge base. Repeated: who stands in, nearest first."),
     ],
+    best: Annotated[bool, Query(description="Also hold it against each series' best level so far.")] = False,
+    limit: Limit = None,
 ) -> Report:
     """A commit's results against its merge base's, as `flopwatch report` has them, by the default policy."""
-    return service.report(project, head, base)
+    report = service.report(project, head, base, best)
+    return report.model_copy(update={"rows": report.rows[:limit]})
 
 
 @router.post("/results/{result_id}/retraction")

@@ -1,10 +1,12 @@
 """The regression gate: judges a commit's results against its merge base's, by a project's policy."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import cast
 
 from flopwatch.analysis.standings import judge
+from flopwatch.core.code_identity import LARGE_CHANGE, same_code
 from flopwatch.core.records import Status
 from flopwatch.schemas import StoredResult
 from flopwatch.schemas.gate import GateVerdict, Policy, Report, Row
@@ -30,19 +32,31 @@ def compare_series(
         row.verdict = "added" if head.status == "ok" else "broke"
         return row
     (old_code, old_spills), (new_code, new_spills) = (built.get(r.build, (None, None)) for r in (base, head))
-    row.identical, row.spills = bool(old_code) and old_code == new_code, old_spills == 0 and bool(new_spills)
+    row.identical = bool(same_code(old_code, new_code))
+    row.spills = (new_spills or 0) > (math.inf if old_spills is None else old_spills)
     outcome, _, change = judge(base, head)
     verdict = cast(GateVerdict, outcome)
     if change:
         row.speedup = change.factor()
         if change.margin is not None:
             row.speedup_low, row.speedup_high = change.factor(-1), change.factor(1)
-        if row.identical:
+        if row.identical and abs(row.speedup - 1) < LARGE_CHANGE:
             verdict = "same"
         elif verdict == "unsure" and change.margin is None:
             verdict, row.note = "slower" if change.log < 0 else "faster", "no interval: the noise is unknown"
+        if row.identical and verdict != "same":
+            row.note = "the built code is identical: `flopwatch run` measures it again"
     row.verdict = "spills" if row.spills and verdict == "same" else verdict
     return row
+
+
+def slower_than(against: str, rows: Iterable[Row]) -> list[Row]:
+    """Of the rows against a further reference, those that are slower: the merge base tells the rest."""
+    return [
+        row.model_copy(update={"against": against, "spills": False})
+        for row in rows
+        if row.verdict == "slower"
+    ]
 
 
 def status_verdict(base: Status | None, head: Status | None) -> GateVerdict | None:
@@ -69,12 +83,30 @@ def trips(row: Row, policy: Policy) -> bool:
     return row.verdict in policy.fail_on and (row.verdict != "slower" or too_slow)
 
 
-def judged(project: str, base: str, head: str, rows: Sequence[Row], policy: Policy) -> Report:
+def judged(
+    project: str,
+    base: str,
+    head: str,
+    rows: Sequence[Row],
+    policy: Policy,
+    problems: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+) -> Report:
     """The rows that trip the gate come first, then the other changes, the largest first."""
     for row in rows:
         row.trips = trips(row, policy)
     order = sorted(
         rows, key=lambda row: (not row.trips, row.verdict == "same", row.speedup or 0, row.variant)
     )
-    passed = not any(row.trips for row in rows)
-    return Report(project=project, head=head, base=base, passed=passed, policy=policy, rows=order)
+    passed = not problems and not any(row.trips for row in rows)
+    return Report(
+        project=project,
+        head=head,
+        base=base,
+        passed=passed,
+        policy=policy,
+        rows=order,
+        total_rows=len(rows),
+        problems=list(problems),
+        warnings=list(warnings),
+    )

@@ -37,6 +37,8 @@ def _line(row: Row, with_protocol: bool) -> str:
     device = f"{row.device or ''} {(row.protocol or '') * with_protocol}"
     names = (row.variant, device, f"{row.dtype or ''} {format_shape(row.shape)}")
     change = f"**{_change(row)}**" if row.trips else _change(row)
+    if row.against:
+        change += f" against {code(row.against)}, {code(short_sha(row.base_commit or ''))}"
     return f"| {' | '.join(['❌' * row.trips, *map(code, names), *rates, change, code(row.note or '')])} |"
 
 
@@ -44,19 +46,22 @@ def render(report: Report) -> str:
     rows, policy = report.rows, report.policy
     tripped = sum(row.trips for row in rows)
     counts = Counter(_WORDS.get(row.verdict, row.verdict) for row in rows)
+    failure = f"{tripped} of {len(rows)} results fail the gate" if tripped else "the gate fails"
     lines = [
-        "### flopwatch: "
-        + ("the gate passes" if report.passed else f"{tripped} of {len(rows)} results fail the gate"),
+        f"### flopwatch: {'the gate passes' if report.passed else failure}",
         "",
         f"{code(short_sha(report.head))} against its merge base {code(short_sha(report.base))}: "
         f"{', '.join(f'{count} {words}' for words, count in counts.items())}.",
     ]
     if protocols := sorted({row.protocol for row in rows if row.protocol}):
         lines[-1] += f" Timed by {', '.join(map(code, protocols))}."
-    if older := sorted({short_sha(sha) for row in rows if (sha := row.base_commit) and sha != report.base}):
+    for mark, notes in (("❌", report.problems), ("⚠️", report.warnings)):
+        lines += [line for note in notes[:20] for line in ("", f"{mark} {code(note, 400)}")]
+    bases = {row.base_commit for row in rows if not row.against} - {report.base}
+    if older := sorted(short_sha(sha) for sha in bases if sha):
         stand_ins = ", ".join(map(code, older[:5]))
         lines += ["", f"Where the merge base has no result, an earlier commit stands in: {stand_ins}."]
-    if changed := [row for row in rows if row.verdict not in _QUIET]:
+    if changed := [row for row in rows if row.trips or row.verdict not in _QUIET]:
         lines += ["", "| | Variant | Device | Shape | Base | Head | Change (95% interval) | Note |"]
         lines.append("|---|---|---|---|--:|--:|---|---|")
         room, several = _LONGEST, len({row.protocol for row in rows}) > 1

@@ -11,6 +11,7 @@ from flopwatch.analysis.wording import (
     in_reading_order,
 )
 from flopwatch.cli.output import print_table, say
+from flopwatch.core.console import one_line
 from flopwatch.core.formatting import format_shape, short_sha
 from flopwatch.schemas.findings import Difference, Explained, Outcome, Summary
 
@@ -57,12 +58,12 @@ def print_outcome(outcome: Outcome) -> None:
 
 
 def print_finding(finding: Explained) -> None:
-    say(finding.headline)
+    say(one_line(finding.headline))
     say(f"Finding {finding.id}, {finding.state}: {format_cause(finding)}")
     say(f"Timing protocol: {finding.protocol}" if finding.protocol else f"The results are {finding.origin}.")
     for commit in finding.commits:
         author = f" ({commit.author})" if commit.author else ""
-        say(f"  {short_sha(commit.sha)} {commit.subject or ''}{author}")
+        say(one_line(f"  {short_sha(commit.sha)} {commit.subject or ''}{author}"))
     if finding.outcome:
         _print_verdict(finding.outcome)
     say()
@@ -87,6 +88,6 @@ def print_finding(finding: Explained) -> None:
     say("\nTriage")
     for event in finding.events:
         note = f": {event.note}" if event.note else ""
-        say(f"  {event.at:%Y-%m-%d %H:%M} {event.state}, by {event.token or event.by}{note}")
+        say(f"  {event.at:%Y-%m-%d %H:%M} {event.state}, by {event.token or event.by}{one_line(note)}")
     if finding.diff:
         say(f"\n{finding.diff}")

@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from flopwatch.core.console import plain
+from flopwatch.core.console import one_line, plain
 
 
 def emit_json(document: object) -> None:
@@ -31,7 +31,7 @@ def print_table(
     for column in columns:
         table.add_column(Text(column), justify="right" if column in right else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text("-" if cell is None else plain(str(cell))) for cell in row))
+        table.add_row(*(Text("-" if cell is None else plain(one_line(str(cell)))) for cell in row))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 1000
     Console(width=width, highlight=False).print(table)
 

@@ -11,5 +11,10 @@ def plain(text: str) -> str:
     return _CONTROL.sub("?", text)
 
 
+def one_line(text: str) -> str:
+    """Users' text within a line of ours, where it cannot start a line that looks like ours."""
+    return " ↵ ".join(text.splitlines())
+
+
 def warn(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from flopwatch.core.console import plain
 from flopwatch.core.formatting import format_shape
 
 # A spreadsheet takes a cell that starts with one of these for a formula, in full width too.
@@ -22,8 +23,9 @@ def _cell(value: object) -> object:
     elif isinstance(value, list | dict):
         value = json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and (value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))):
-        return "'" + value
-    return value
+        value = "'" + value
+    # A CSV is printed to terminals too.
+    return plain(value.replace("\r\n", "\n")) if isinstance(value, str) else value
 
 
 def _flat(row: Mapping[str, Any], prefix: str = "") -> dict[str, object]:

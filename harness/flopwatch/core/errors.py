@@ -3,7 +3,10 @@
 import difflib
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 T = TypeVar("T")
 
@@ -73,6 +76,14 @@ def retry(call: Callable[[], T]) -> T:
                 raise
         time.sleep(pause_s)
     return call()
+
+
+def first_fault(error: "ValidationError") -> str:
+    """The place and the cause. Listing very many faults would take gigabytes, so those are only counted."""
+    if error.error_count() > 1000:
+        return f"{error.error_count():,} of its values are not of the kind that belongs there"
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'record'}: {first['msg']}"
 
 
 def first_line(error: BaseException) -> str:

@@ -12,8 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flopwatch.core.errors import EnvironmentFailure, InputError
-from flopwatch.core.records import Commit
+from flopwatch.core.records import PREVIOUS, Commit
 
+_ORIGIN = "refs/remotes/origin/"
 _REMOTE = re.compile(r"(?:\w+://)?(?:[^/@]+@)?(?P<host>[^/:]+\.[^/:]+)(?::\d+)?[:/](?P<path>.+?)(?:\.git)?/?")
 
 
@@ -23,8 +24,16 @@ class Repository:
 
     @classmethod
     def find(cls, folder: Path) -> "Repository | None":
-        top = cls(folder).ask("rev-parse", "--show-toplevel") if shutil.which("git") else None
-        return cls(Path(top)) if top else None
+        if not shutil.which("git"):
+            return None
+        done = cls(folder)._git("rev-parse", "--show-toplevel")
+        if "safe.directory" in done.stderr:
+            fix = done.stderr.strip().rpartition("\n")[2].strip()
+            raise EnvironmentFailure(
+                f"git refuses this checkout, which another user owns, so its commit is unknown: run {fix}",
+                code="unsafe_repository",
+            )
+        return cls(Path(done.stdout.rstrip("\n"))) if done.returncode == 0 and done.stdout.strip() else None
 
     def _git(self, *arguments: str, index: Path | None = None) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
@@ -82,7 +91,10 @@ class Repository:
         return next((name for name in ("main", "master") if f"refs/heads/{name}" in refs), None)
 
     def refs(self) -> dict[str, str]:
-        """Branches and tags. A branch that only origin has counts as a branch."""
+        """Branches and tags. Origin's branch counts where the local one is missing or behind it.
+
+        Where the local one has unpushed commits, origin's is given as well, under its own name.
+        """
         listing = self.run(
             "for-each-ref",
             "--format=%(refname) %(objectname) %(*objectname)",
@@ -90,10 +102,19 @@ class Repository:
             "refs/tags",
             "refs/remotes/origin",
         )
-        refs: dict[str, str] = {}
-        for name, *shas in map(str.split, listing.splitlines()):
-            refs.setdefault(name.replace("refs/remotes/origin/", "refs/heads/", 1), shas[-1])
-        refs.pop("refs/heads/HEAD", None)
+        found = {name: shas[-1] for name, *shas in map(str.split, listing.splitlines())}
+        found.pop(f"{_ORIGIN}HEAD", None)
+        refs = {name: sha for name, sha in found.items() if not name.startswith(_ORIGIN)}
+        for name in found.keys() - refs.keys():
+            local, theirs = name.replace(_ORIGIN, "refs/heads/", 1), found[name]
+            ours = refs.setdefault(local, theirs)
+            if ours != theirs:
+                is_stale = self.ask("merge-base", "--is-ancestor", ours, theirs) is not None
+                refs[local if is_stale or self.resolve("HEAD") == theirs else name] = theirs
+        if (
+            branch := self.ask("symbolic-ref", "--short", "--quiet", "HEAD")
+        ) and f"refs/heads/{branch}" in refs:
+            refs[PREVIOUS + branch] = self.resolve(f"{branch}@{{1}}") or refs[f"refs/heads/{branch}"]
         return refs
 
     def is_dirty(self, kernels: Path) -> bool:

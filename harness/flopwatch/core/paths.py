@@ -18,6 +18,18 @@ def project_root(start: Path, default: Path | None = None) -> Path:
     return default or start
 
 
+def in_main_checkout(folder: Path) -> Path:
+    """For a folder of a linked git worktree, the same folder of the repository's own checkout."""
+    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    if top is None or not (top / ".git").is_file():
+        return folder
+    private = (top / (top / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()).resolve()
+    if private.parent.name != "worktrees":
+        return folder
+    common = private.parents[1]
+    return (common.parent if common.name.startswith(".") else common) / folder.relative_to(top)
+
+
 def manifests(kernels: Path) -> Iterator[Path]:
     """In order of path. Links are followed, each folder is entered once, and hidden ones never."""
     visited = set()
@@ -34,8 +46,11 @@ def manifests(kernels: Path) -> Iterator[Path]:
 
 def state_dir() -> Path:
     """Holds run files and the default database. It may not exist yet: see `make_state_dir`."""
-    home = os.environ.get("FLOPWATCH_HOME")
-    return Path(home).resolve() if home else project_root(Path.cwd()) / ".flopwatch"
+    if home := os.environ.get("FLOPWATCH_HOME"):
+        return Path(home).resolve()
+    root = project_root(Path.cwd())
+    # Worktrees share one, unless they already have their own.
+    return (root if (root / ".flopwatch").is_dir() else in_main_checkout(root)) / ".flopwatch"
 
 
 def make_state_dir() -> Path:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.git import Repository
-from flopwatch.core.paths import MANIFEST, bundled, manifests, project_root
+from flopwatch.core.paths import MANIFEST, bundled, in_main_checkout, manifests, project_root
 from flopwatch.core.tomlfile import read_toml, validate
 
 
@@ -87,7 +87,8 @@ class Project:
                 raise InputError(f"flopwatch.toml: key 'kernels': {folder} holds no variant.toml: correct it")
             folder = bundled("kernels")
         repository = Repository.find(root)
-        name = settings.name or (repository and repository.remote_name()) or root.name or "kernels"
+        name = settings.name or (repository and repository.remote_name())
+        name = name or in_main_checkout(root).name.removesuffix(".git") or "kernels"
         return cls(name, root, settings, folder, repository, repository.root if repository else root)
 
     def require_repository(self) -> Repository:

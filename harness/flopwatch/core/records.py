@@ -14,11 +14,18 @@ Purpose = Literal["sweep", "build", "check", "compare", "confirm", "bisect", "tu
 Shape = dict[str, int | bool | str]
 Seconds = Annotated[float, Field(gt=0)]
 
+# In a run's refs, this and a branch's name give where the branch was before its last move.
+PREVIOUS = "refs/previous/"
 FAILURES: tuple[Status, ...] = ("wrong", "build_failed", "crashed", "timed_out")
 
 
 def new_id() -> str:
     return uuid.uuid4().hex
+
+
+def is_other_version(one: str | None, other: str | None) -> bool:
+    """Whether two protocols, such as paired/cold/normal/v1, differ in their version alone."""
+    return bool(one and other and one != other and one.rpartition("/")[0] == other.rpartition("/")[0] != "")
 
 
 class Model(BaseModel):

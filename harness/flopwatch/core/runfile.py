@@ -16,7 +16,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.errors import EnvironmentFailure, InputError, first_fault
+from flopwatch.core.json_limits import values_exceed
+from flopwatch.core.limits import LINE_VALUES
 from flopwatch.core.records import Record
 
 # A new format only adds optional fields and kinds of record, so one set of models reads every earlier one.
@@ -101,15 +103,17 @@ def decode(lines: Iterable[bytes], name: str, reject: Callable[[int, str], None]
     for number, line in enumerate(lines, start=1):
         if number == 1:
             _check_header(line, name)
+        elif values_exceed(line, LINE_VALUES):
+            reject(number, f"the line holds over {LINE_VALUES:,} values, which no record has")
         elif line.strip():
             try:
                 yield _adapter().validate_json(line)
             except ValidationError as error:
-                first = error.errors()[0]
-                if first["type"] == "json_invalid" and not line.endswith(b"\n"):
+                fault = first_fault(error)
+                if "Invalid JSON" in fault and not line.endswith(b"\n"):
                     reject(number, "the file is cut off in mid-line; the lines before it are whole")
                 else:
-                    reject(number, f"{'.'.join(map(str, first['loc'])) or 'record'}: {first['msg']}")
+                    reject(number, fault)
 
 
 def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:

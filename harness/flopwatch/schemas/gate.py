@@ -47,7 +47,7 @@ class Row(Document):
     speedup_low: float | None = None
     speedup_high: float | None = None
     identical: bool = Field(False, description="whether the built code is known to be the same")
-    spills: bool = Field(False, description="whether it has started to spill")
+    spills: bool = Field(False, description="whether it spills more than it did")
     note: str | None = None
     trips: bool = False
 

@@ -1,6 +1,8 @@
 """The service in this process. A method that `Client` has too takes and returns the same."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -8,12 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from flopwatch.analysis.gate import judged
 from flopwatch.analysis.regressions import findings as rules
 from flopwatch.analysis.regressions.points import AnalysisScope
 from flopwatch.analysis.regressions.triage import apply_outcome, request_for
 from flopwatch.core import runfile
 from flopwatch.core.errors import Conflict, InputError
+from flopwatch.core.limits import HOLD_S
 from flopwatch.core.records import Record, Retraction
 from flopwatch.schemas import (
     Group,
@@ -27,7 +29,7 @@ from flopwatch.schemas import (
 )
 from flopwatch.schemas.findings import Event, Explained, Finding, Listed, Outcome, Request, State
 from flopwatch.schemas.fleet import UNFINISHED, Job, Rejection, Sweep, Uploaded
-from flopwatch.schemas.gate import Policy, Report
+from flopwatch.schemas.gate import Report
 from flopwatch.schemas.trend import SeriesTrend, TrendPoint
 from flopwatch.service.detection import detect_regressions
 from flopwatch.service.uploads import Upload
@@ -37,12 +39,13 @@ from flopwatch.store.histories import shapes_of
 from flopwatch.store.queries import commits, detail, report, results, series, trend
 from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.findings import explain_finding
+from flopwatch.store.queries.history_notes import history_notes
 from flopwatch.store.queries.paging import every
 
 T = TypeVar("T")
 
-# Covers the moment between the making of a finding and of the job that confirms it.
-_REPORT_HOLD_S = 60
+# An upload is answered before a proxy gives up on it, which is commonly after 60 s.
+_ANALYSIS_WAIT_S = 20
 
 
 class LocalService:
@@ -51,6 +54,7 @@ class LocalService:
     def __init__(self, store: Store, lease_policy: leases.LeasePolicy | None = None) -> None:
         self.store, self.lease_policy = store, lease_policy or leases.LeasePolicy()
         self.announcer = Announcer(store)
+        self._analysing = threading.Lock()
 
     def _items(
         self, query: Callable[..., Page[T]], *arguments: Any, limit: int | None = None, **options: Any
@@ -93,19 +97,46 @@ class LocalService:
 
     def analyse(self) -> list[Finding]:
         """Detects regressions in what was stored since the last time, and announces the new findings."""
-        found = detect_regressions(self.store)
+        with self._analysing:
+            found = detect_regressions(self.store)
         self.announcer.announce()
         return found
 
-    def ingest(self, records: Iterable[Record], rejected: list[Rejection]) -> Uploaded:
+    def _analyse_within(self, wait_s: float) -> list[Finding] | None:
+        """None if it takes longer. Then it goes on in the background."""
+        outcome: Future[list[Finding]] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self.analyse())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return outcome.result() if wait([outcome], wait_s).done else None
+
+    def ingest(
+        self, records: Iterable[Record], rejected: list[Rejection], wait_s: float | None = None
+    ) -> Uploaded:
         """Stores and analyses records. Their reader adds the lines that it cannot read to `rejected`."""
         added = self.store.add(records)
-        found = self.analyse()
+        with self.store.read() as connection:
+            notes = history_notes(connection, added.sweeps)
+        found = self.analyse() if wait_s is None else self._analyse_within(wait_s)
+        if found is None:
+            found, notes = (
+                [],
+                [
+                    *notes,
+                    "the results are stored, and still being analysed: see `flopwatch findings` later",
+                ],
+            )
         return Uploaded(
             imported=added.new,
             duplicates=added.duplicates,
             rejected=rejected + [Rejection(line=None, reason=reason) for reason in added.rejected],
             findings=[f"{finding.id}: {finding.headline}" for finding in found if finding.state == "open"],
+            notes=notes,
         )
 
     def upload_file(self, path: Path, hold_s: float = 0) -> Uploaded:
@@ -118,18 +149,19 @@ class LocalService:
         upload.check()
         for run in upload.runs if hold_s else ():
             self.announcer.hold(run.project, run.device.name if run.device else "", hold_s)
-        return self.ingest(upload.records(), upload.rejected)
+        return self.ingest(upload.records(), upload.rejected, _ANALYSIS_WAIT_S)
 
     def receive_job_report(self, key: str, upload: Upload) -> Job:
         """Every step may be repeated, so a runner that got no answer sends its report again."""
         ended = upload.report()
         upload.check()
-        job = leases.finish(self.store, key, ended, upload.runs, upload.records(), self.lease_policy)
-        if job.state in UNFINISHED:
-            return job
-        self.announcer.hold(job.project, key, _REPORT_HOLD_S)
+        # Nothing is announced between the making of a finding and of the job that confirms it.
+        self.announcer.hold("", key, HOLD_S)
         try:
-            detect_regressions(self.store)
+            job = leases.finish(self.store, key, ended, upload.runs, upload.records(), self.lease_policy)
+            if job.state in UNFINISHED:
+                return job
+            self.analyse()
             if ended.outcome and ended.ending == "succeeded":
                 self.conclude(ended.outcome)
             if isinstance(job.work, Sweep) and job.work.confirm:
@@ -137,7 +169,7 @@ class LocalService:
                 with suppress(Conflict), self.store.write() as connection:
                     jobs.submit_waiting(connection, job)
         finally:
-            self.announcer.hold(job.project, key, 0)
+            self.announcer.hold("", key, 0)
         self.announcer.announce()
         return job
 
@@ -187,7 +219,7 @@ class LocalService:
 
     def confirmations(self, project: str, device: str, hold_s: float) -> list[Request]:
         self.announcer.hold(project, device, hold_s)
-        self.announcer.announce()
+        self.analyse()
         with self.store.read() as connection:
             return [request_for(finding) for finding in findings.unconfirmed(connection, project, device)]
 
@@ -202,6 +234,6 @@ class LocalService:
                 findings.save(connection, each)
         return finding
 
-    def report(self, project: str, head: str, base: Sequence[str]) -> Report:
+    def report(self, project: str, head: str, base: Sequence[str], best: bool = False) -> Report:
         with self.store.read() as connection:
-            return judged(project, base[0], head, report.compare(connection, project, head, base), Policy())
+            return report.compare(connection, project, head, base, best=best)

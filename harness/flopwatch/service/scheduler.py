@@ -1,9 +1,9 @@
-"""The server's background thread: submits due schedules, expires leases and retries announcements."""
+"""The server's background threads: submit due schedules, expire leases, and finish analyses and posts."""
 
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from flopwatch.core.errors import FlopwatchError
 from flopwatch.service.local import LocalService
 from flopwatch.store import leases, schedules
 
-_ANNOUNCE_EVERY_S = 60
+_ANALYSE_EVERY_S = 60
 _log = logging.getLogger("flopwatch")
 
 
@@ -34,29 +34,33 @@ class Scheduler:
                 _log.warning("job %d is %s: %s", job.id, job.state, job.message)
         self._up_since = up_since
 
-    def _loop(self, stop: threading.Event) -> None:
-        announced, last_error = time.monotonic(), None
-        while not stop.wait(self._service.lease_policy.heartbeat_s):
-            try:
-                if self._service.store.engine.name == "postgresql":
-                    self.tick()
-                if time.monotonic() - announced > _ANNOUNCE_EVERY_S:
-                    announced = time.monotonic()
-                    self._service.announcer.announce()
-                last_error = None
-            except FlopwatchError as error:
-                if error.message != last_error:
-                    _log.warning("%s", last_error := error.message)
-            except Exception:
-                _log.exception("the scheduler failed, and will try again")
-
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Analysis has a thread of its own, so that a long one delays no lease."""
         stop = threading.Event()
-        thread = threading.Thread(target=self._loop, args=(stop,), daemon=True)
-        thread.start()
+        tasks: list[tuple[Callable[[], object], float]] = [(self._service.analyse, _ANALYSE_EVERY_S)]
+        if self._service.store.engine.name == "postgresql":
+            tasks.append((self.tick, self._service.lease_policy.heartbeat_s))
+        threads = [threading.Thread(target=_repeat, args=(*task, stop), daemon=True) for task in tasks]
+        for thread in threads:
+            thread.start()
         try:
             yield
         finally:
             stop.set()
-            thread.join(5)
+            for thread in threads:
+                thread.join(5)
+
+
+def _repeat(task: Callable[[], object], every_s: float, stop: threading.Event) -> None:
+    last_error = None
+    while not stop.is_set():
+        try:
+            task()
+            last_error = None
+        except FlopwatchError as error:
+            if error.message != last_error:
+                _log.warning("%s", last_error := error.message)
+        except Exception:
+            _log.exception("the scheduler failed, and will try again")
+        stop.wait(every_s)

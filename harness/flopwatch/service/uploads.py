@@ -10,7 +10,8 @@ from typing import IO
 from pydantic import ValidationError
 
 from flopwatch.core import limits, runfile
-from flopwatch.core.errors import Forbidden, InputError, TooLarge
+from flopwatch.core.errors import Forbidden, InputError, TooLarge, first_fault
+from flopwatch.core.json_limits import values_exceed
 from flopwatch.core.limits import MIB
 from flopwatch.core.records import Build, Record, Retraction, Run, SavedFinding
 from flopwatch.schemas.fleet import JobReport, Rejection
@@ -33,9 +34,11 @@ def _lines(body: IO[bytes]) -> Iterator[bytes]:
                     f"the upload is over {limits.UPLOAD_BYTES // MIB} MiB or {_MOST_LINES:,} lines unpacked: "
                     "`flopwatch upload` sends a file of any size in parts"
                 )
+            if values_exceed(line, limits.LINE_VALUES):
+                raise TooLarge(f"line {number} holds over {limits.LINE_VALUES:,} values, which no record has")
             # An attachment is one long string. As many numbers would take twenty times the memory.
             if len(line) > limits.LINE_BYTES and (
-                len(line) > limits.ATTACHMENT_LINE_BYTES or line.count(b",") + line.count(b"[") > 1000
+                len(line) > limits.ATTACHMENT_LINE_BYTES or values_exceed(line, 1000)
             ):
                 raise TooLarge(
                     f"line {number} is over {limits.LINE_BYTES // MIB} MiB, or "
@@ -69,12 +72,14 @@ class Upload:
 
     def report(self) -> JobReport:
         line = next(_lines(self.body), b"")
-        if len(line) > limits.JSON_BYTES:
-            raise TooLarge(f"the report is over {limits.JSON_BYTES // MIB} MiB")
+        if len(line) > limits.JSON_BYTES or values_exceed(line, limits.JSON_VALUES):
+            raise TooLarge(
+                f"the report is over {limits.JSON_BYTES // MIB} MiB or {limits.JSON_VALUES:,} values"
+            )
         try:
             return JobReport.model_validate_json(line)
         except ValidationError as error:
-            raise InputError(f"the first line is not a job's report: {error.errors()[0]['msg']}") from error
+            raise InputError(f"the first line is not a job's report: {first_fault(error)}") from error
 
     def records(self) -> Iterator[Record]:
         for record in self._decode():

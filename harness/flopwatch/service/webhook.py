@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from flopwatch.analysis.wording import format_cause
 from flopwatch.core.access import is_loopback
+from flopwatch.core.console import one_line
 from flopwatch.core.limits import HOLD_S
 from flopwatch.schemas.findings import Finding
 from flopwatch.store import Store, findings, jobs
@@ -28,7 +29,7 @@ def _message(finding: Finding) -> dict[str, object]:
         f"{finding.state.capitalize()}; {format_cause(finding)}. See: flopwatch findings show {finding.id}",
     ]
     # Slack reads these three as links and mentions, even with its markup off.
-    text = "\n".join(lines).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = "\n".join(map(one_line, lines)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return {"text": text, "mrkdwn": False}
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, exists, insert, 
 
 from flopwatch.analysis.regressions.findings import severity
 from flopwatch.analysis.regressions.points import AnalysisScope
-from flopwatch.core.errors import InputError, NotFound
+from flopwatch.core.errors import InputError, NotFound, first_fault
 from flopwatch.core.records import SavedFinding
 from flopwatch.schemas import Page
 from flopwatch.schemas.findings import ACTIVE, SETTINGS, Finding, Kind, Listed, State, Summary
@@ -119,8 +119,7 @@ def add_findings(connection: Connection, records: Sequence[SavedFinding], added:
         try:
             finding = Finding.model_validate(record.finding | {"project": record.project})
         except ValidationError as error:
-            first = error.errors()[0]
-            added.reject(f"finding: {'.'.join(map(str, first['loc']))}: {first['msg']}")
+            added.reject(f"finding: {first_fault(error)}")
             continue
         if not connection.scalar(select(projects.c.name).where(projects.c.name == finding.project)):
             added.reject(f"finding {finding.id}: its project {finding.project} has no runs")

@@ -70,16 +70,17 @@ def _insert(connection: Connection, table: Table, rows: Sequence[RowValues]) -> 
 
 
 def add_runs(connection: Connection, records: Sequence[Run], added: Added) -> None:
-    by_project = defaultdict(list)
+    new, by_project = _new(connection, runs, records), defaultdict(list)
     for run in records:
         by_project[run.project].append(run)
     for project, its_runs in by_project.items():
         affected: set[str] = set()
-        for shas in chunks(repository.learn(connection, project, its_runs)):
+        for shas in chunks(repository.learn(connection, project, its_runs, {run.id for run in new})):
             affected.update(connection.scalars(select(results.c.series).where(results.c.commit.in_(shas))))
         latest.recompute(connection, affected)
         mark_stale(connection, affected)
-    _insert(connection, runs, [run_row(run) for run in _new(connection, runs, records)])
+    _insert(connection, runs, [run_row(run) for run in new])
+    added.sweeps += [run.id for run in new if run.purpose == "sweep"]
 
 
 def add_builds(connection: Connection, records: Sequence[Build], added: Added) -> None:

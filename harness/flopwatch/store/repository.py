@@ -1,17 +1,19 @@
 """Stores each project's commits, refs and main-branch order, from its run records."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from flopwatch.core.records import Commit, Run
+from flopwatch.core.records import PREVIOUS, Commit, Run
 from flopwatch.store import ancestry
 from flopwatch.store.rows import chunks, is_tracked
 from flopwatch.store.tables.history import commits, projects, refs
 
 HEADS = "refs/heads/"
 _REMOTE = "refs/remotes/origin/"
+CLOCK_SKEW = timedelta(hours=1)
 _FACTS = ("parents", "committed_at", "author", "subject")
 
 
@@ -48,13 +50,13 @@ def branch_history(
     return ancestry.history(graph or load_graph(connection, project), tip, claims)
 
 
-def learn(connection: Connection, project: str, runs: Sequence[Run]) -> set[str]:
-    """Takes in what the runs tell. Returns the commits that joined, left or moved in the main history."""
+def learn(connection: Connection, project: str, runs: Sequence[Run], new: Collection[str]) -> set[str]:
+    """Returns the commits that joined, left or moved in the main history. Only `new` runs move a ref."""
     runs = sorted(runs, key=lambda run: run.started_at)
     changed = _learn_project(connection, project, runs)
     changed |= _learn_commits(connection, project, runs)
     known = {row.name: row for row in connection.execute(select(refs).where(refs.c.project == project))}
-    sightings = [(name, sha, run) for run in runs for name, sha in _refs_of(run).items()]
+    sightings = [(name, sha, run) for run in runs if run.id in new for name, sha in _refs_of(run).items()]
     if not changed and all(name in known and known[name].sha == sha for name, sha, _ in sightings):
         return set()
     graph = load_graph(connection, project)
@@ -67,9 +69,9 @@ def _learn_project(connection: Connection, project: str, runs: Sequence[Run]) ->
     row: dict[str, Any] = old._asdict() if old else {"name": project, "seen_at": runs[0].started_at}
     for run in runs:
         for name in ("main_branch", "forge_url"):
-            if getattr(run, name) and (run.started_at >= row["seen_at"] or not row.get(name)):
+            if getattr(run, name) and (_is_later(run, row["seen_at"]) or not row.get(name)):
                 row[name] = getattr(run, name)
-        row["seen_at"] = max(row["seen_at"], run.started_at)
+        row["seen_at"] = run.started_at if _is_later(run, row["seen_at"]) else row["seen_at"]
     connection.execute(update(projects).where(projects.c.name == project) if old else insert(projects), row)
     return old is None or old.main_branch != row["main_branch"]
 
@@ -109,7 +111,31 @@ def _refs_of(run: Run) -> dict[str, str]:
     for name, sha in run.refs.items():
         if name.startswith(_REMOTE) and name != f"{_REMOTE}HEAD":
             named[HEADS + name.removeprefix(_REMOTE)] = sha
-    return named | {name: sha for name, sha in run.refs.items() if not name.startswith("refs/remotes/")}
+    return named | {
+        name: sha for name, sha in run.refs.items() if not name.startswith(("refs/remotes/", PREVIOUS))
+    }
+
+
+def _is_later(run: Run, seen_at: datetime) -> bool:
+    """A time in the future came from a wrong clock, and says nothing."""
+    return run.started_at >= seen_at or seen_at > datetime.now(UTC) + CLOCK_SKEW
+
+
+def _moves(graph: ancestry.Graph, name: str, sha: str, run: Run, old: dict[str, Any]) -> bool:
+    """Whether a run is believed that a ref is at `sha`. Ancestry outranks clocks."""
+    if not name.startswith(HEADS):
+        return _is_later(run, old["seen_at"])
+    if old["sha"] in ancestry.ancestors(graph, [sha]):
+        return True
+    # Any other move can drop commits, so it takes a clean sweep of that tip, and no mere checkout of it.
+    if not (is_tracked(run) and run.commit == sha and _is_later(run, old["seen_at"])):
+        return False
+    branch = name.removeprefix(HEADS)
+    previous = run.refs.get(PREVIOUS + branch)
+    # The clone's reflog tells a reset from a clone that is behind. Older runners tell only their host.
+    was_reset = run.host == old["host"] and previous in (None, old["sha"])
+    is_behind, is_unpushed = sha in ancestry.ancestors(graph, [old["sha"]]), _REMOTE + branch in run.refs
+    return was_reset or not (is_behind or (is_unpushed and run.refs[_REMOTE + branch] != sha))
 
 
 def _learn_refs(
@@ -125,17 +151,8 @@ def _learn_refs(
         is_branch = name.startswith(HEADS)
         if (is_branch and sha not in graph) or (old and old["sha"] == sha):
             continue
-        if old:
-            later, same_host = run.started_at >= old["seen_at"], run.host == old["host"]
-            # Another host's word that a branch went back is a stale checkout; the same host's is a reset.
-            if not is_branch or same_host:
-                believed = later
-            elif later:
-                believed = sha not in ancestry.ancestors(graph, [old["sha"]])
-            else:
-                believed = old["sha"] in ancestry.ancestors(graph, [sha])
-            if not believed:
-                continue
+        if old and not _moves(graph, name, sha, run, old):
+            continue
         known[name] = moved[name] = {
             "project": project,
             "name": name,

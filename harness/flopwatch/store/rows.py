@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -93,13 +94,14 @@ _MOST_REASONS = 1000
 
 @dataclass
 class Added:
-    """`new` and `duplicates` count results.
+    """`new` and `duplicates` count results. `sweeps` holds the ids of the last sweeps that were new.
 
     `rejected` says why records were left out (the first thousand), such as a result without its run.
     """
 
     new: int = 0
     duplicates: int = 0
+    sweeps: deque[str] = field(default_factory=lambda: deque(maxlen=100))
     rejected: list[str] = field(default_factory=list)
 
     def reject(self, reason: str) -> None:

@@ -42,6 +42,8 @@ def open_database(db: str | None) -> Iterator["Store"]:
 def report_upload(path: Path, answer: "Uploaded") -> None:
     for each in answer.rejected[:50]:
         warn(f"{path}{f':{each.line}' if each.line else ''}: {each.reason}")
+    for note in answer.notes:
+        warn(f"note: {note}")
     for finding in answer.findings:
         warn(f"new finding {finding}")
 

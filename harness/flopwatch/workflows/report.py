@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from flopwatch.analysis.gate import judged
+from flopwatch.analysis.gate import judged, slower_than
 from flopwatch.core.console import warn
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.project import Project
@@ -21,15 +21,26 @@ def gate_policy(project: Project, fail_on: Sequence[str] = ()) -> Policy:
     return validate(Policy, default | project.settings.gate, f"{project.root / 'flopwatch.toml'}: [gate]")
 
 
-def gate_report(project: Project, head: str, base: str | None, destination: Destination) -> Report:
-    """`base` is what the head will be merged into: by default, the main branch."""
+def gate_report(
+    project: Project, head: str, base: str | None, destination: Destination, against: Sequence[str] = ()
+) -> Report:
+    """`base` is what the head will be merged into, by default the main branch. `against` adds to [gate]."""
     policy = gate_policy(project)
+    policy.against = list(dict.fromkeys([*policy.against, *against]))
     repository = project.require_repository()
     sha = repository.require(head)
     fork = merge_base(repository, repository.require(base) if base else main_tip(project), sha)
-    ancestors = repository.run("rev-list", "--first-parent", f"-{MOST_BASES}", fork, "--").split()
+    releases = {name: repository.require(name) for name in policy.against if name != "best"}
     if head == "HEAD" and repository.is_dirty(project.kernels):
         warn("the report is of HEAD, without uncommitted changes: `flopwatch compare` times those")
+
+    def line(start: str) -> list[str]:
+        return repository.run("rev-list", "--first-parent", f"-{MOST_BASES}", start, "--").split()
+
     with destination.open() as service:
-        rows = service.report(project.name, sha, ancestors).rows
-    return judged(project.name, fork, sha, rows, policy)
+        found = service.report(project.name, sha, line(fork), best="best" in policy.against)
+        for name, release in releases.items():
+            other = service.report(project.name, sha, line(release))
+            found.rows += slower_than(name, other.rows)
+            found.problems += [problem for problem in other.problems if problem not in found.problems]
+    return judged(project.name, fork, sha, found.rows, policy, found.problems, found.warnings)

@@ -55,6 +55,7 @@ def explain_finding(connection: Connection, finding: Finding) -> Explained:
     )
     return Explained(
         **vars(finding),
+        total_changes=len(finding.changes),
         commits=_suspects(connection, finding),
         forge_url=connection.scalar(select(projects.c.forge_url).where(projects.c.name == finding.project)),
         resources=outcome.resources if outcome and outcome.verdict == "pinned" else stored,

@@ -1,20 +1,26 @@
 """Loads a commit's results and its merge base's, for the gate."""
 
+from collections import deque
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
-from flopwatch.analysis.gate import Builds, compare_series
+from flopwatch.analysis.gate import Builds, compare_series, judged, slower_than
 from flopwatch.core.errors import EnvironmentFailure
 from flopwatch.core.formatting import short_sha
+from flopwatch.core.records import is_other_version
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import StoredResult
-from flopwatch.schemas.gate import Row
+from flopwatch.schemas.gate import Policy, Report
 from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.filters import Filters
 from flopwatch.store.queries.results import load, of_commit
 from flopwatch.store.rows import chunks
+from flopwatch.store.tables.findings import finding_series, findings
+from flopwatch.store.tables.history import commits
 from flopwatch.store.tables.results import builds, runs
+
+_MOST_SWEEPS = 200
 
 
 class NothingMeasured(EnvironmentFailure):
@@ -64,8 +70,119 @@ def _built(connection: Connection, results: Sequence[StoredResult]) -> Builds:
     }
 
 
-def compare(connection: Connection, project: str, head: str, ancestors: Sequence[str]) -> list[Row]:
-    """`ancestors` are the merge base and then its first parents, which stand in where it was not swept."""
+def _best(
+    connection: Connection, project: str, head: dict[str, StoredResult], base: str
+) -> dict[str, StoredResult]:
+    """Each series' best level on the main branch up to `base`: the best median of three sweeps in a row.
+
+    It looks no further back than a slowdown that was accepted.
+    """
+    found = find_commit(connection, project, base)
+    any_run = exists().where(runs.c.commit == commits.c.sha, runs.c.tracked)
+    query = select(commits.c.sha).where(
+        commits.c.project == project, commits.c.position.is_not(None), any_run
+    )
+    if found and found.position is not None:
+        query = query.where(commits.c.position <= found.position)
+    accepted = (
+        select(finding_series.c.result)
+        .join(findings)
+        .where(findings.c.project == project, findings.c.kind == "slower", findings.c.state == "accepted")
+    )
+    last, windows = set(connection.scalars(accepted)), {key: deque[StoredResult](maxlen=3) for key in head}
+    best: dict[str, StoredResult] = {}
+
+    def level(result: StoredResult) -> float:
+        """On the head's scale; 0 if it is not on it."""
+        ours = head[result.series]
+        if (result.baseline, result.baseline_version) != (ours.baseline, ours.baseline_version):
+            return 0
+        return result.ratio or result.rate or (1 / result.time_s if result.time_s else 0)
+
+    for sha in connection.scalars(query.order_by(commits.c.position.desc()).limit(_MOST_SWEEPS)).all():
+        for key, result in _results(connection, project, sha).items():
+            if key in windows and level(result):
+                windows[key].append(result)
+                if len(windows[key]) == 3:
+                    median = sorted(windows[key], key=level)[1]
+                    best[key] = max(best.get(key, median), median, key=level)
+            if result.id in last:
+                windows.pop(key, None)
+    return best
+
+
+def _unfinished(
+    connection: Connection,
+    project: str,
+    head: str,
+    after: dict[str, StoredResult],
+    before: dict[str, StoredResult],
+) -> list[str]:
+    """A problem for each sweep of the head that was cut short of results, and has not been repeated."""
+    query = select(runs).where(runs.c.commit == head, runs.c.tracked, runs.c.purpose == "sweep")
+    sweeps = [run for run in connection.execute(query) if run.project == project]
+    finished = {
+        (run.device_name, run.protocol, run.command) for run in sweeps if run.finished_at and run.command
+    }
+    problems = []
+    for run in sweeps:
+        if run.finished_at or (run.device_name, run.protocol, run.command) in finished:
+            continue
+        setup = (run.device_name, run.protocol, run.origin)
+        measured = {result.variant for result in after.values() if _setup(result) == setup}
+        lacking = {r.variant for key, r in before.items() if key not in after and _setup(r) == setup}
+        lacking = {name for name in lacking if name in (run.declared or lacking)} | set(
+            run.declared or ()
+        ) - measured
+        if lacking or not measured:
+            names = ", ".join(sorted(lacking)[:5]) + ", and more" * (len(lacking) > 5) or "any variant"
+            problems.append(
+                f"the sweep on {run.device_name} did not finish, and lacks results of {names}: run it again"
+            )
+    return problems
+
+
+def _incomparable(
+    connection: Connection,
+    project: str,
+    ancestors: Sequence[str],
+    after: dict[str, StoredResult],
+    before: dict[str, StoredResult],
+) -> tuple[list[str], list[str]]:
+    """Problems and warnings, for the devices and protocols that only one side has."""
+    ours, theirs = ({_setup(result)[:2] for result in side.values()} for side in (after, before))
+    query = select(runs.c.commit, runs.c.project, runs.c.device_name, runs.c.protocol).where(
+        runs.c.tracked, runs.c.commit.in_(ancestors)
+    )
+    earlier = [row for row in connection.execute(query) if row.project == project]
+    problems, warnings = [], []
+    for device, protocol in sorted(ours - theirs, key=str):
+        fix = f"`flopwatch run --commits {short_sha(ancestors[0])}` on it measures the base"
+        older = {
+            row.protocol
+            for row in earlier
+            if row.device_name == device and is_other_version(row.protocol, protocol)
+        }
+        if older:
+            problems.append(
+                f"{device} has nothing to compare with: the base is in {min(older)}, not {protocol}. {fix}"
+            )
+        else:
+            warnings.append(f"{device} has no results at the base in {protocol}: {fix}")
+    nearest = next((sha for sha in ancestors if any(row.commit == sha for row in earlier)), None)
+    absent = {row.device_name for row in earlier if row.commit == nearest} - {device for device, _ in ours}
+    return problems, warnings + [
+        f"{device} has results at the base, and none at the head" for device in sorted(absent, key=str)
+    ]
+
+
+def compare(
+    connection: Connection, project: str, head: str, ancestors: Sequence[str], *, best: bool = False
+) -> Report:
+    """By the default policy. `ancestors` are the merge base and then its first parents, which stand in.
+
+    With `best`, it also has a row for each series that is slower than its best level.
+    """
     after = _results(connection, project, head)
     if not after:
         raise NothingMeasured(
@@ -82,9 +199,16 @@ def compare(connection: Connection, project: str, head: str, ancestors: Sequence
     for result in {result.run: result for result in after.values()}.values():
         if (names := connection.scalar(select(runs.c.declared).where(runs.c.id == result.run))) is not None:
             declared.setdefault(_setup(result), set()).update(names)
-    built = _built(connection, [*before.values(), *after.values()])
-    return [
+    peaks = _best(connection, project, after, ancestors[0]) if best else {}
+    built = _built(connection, [*before.values(), *after.values(), *peaks.values()])
+    rows = [
         compare_series(before.get(key), after.get(key), built, declared.get(_setup(result)))
         for key, result in (before | after).items()
         if any(side[key].status != "unsupported" for side in (before, after) if key in side)
     ]
+    rows += slower_than(
+        "best", (compare_series(peak, after[key], built, None) for key, peak in peaks.items())
+    )
+    problems, warnings = _incomparable(connection, project, ancestors, after, before)
+    problems += _unfinished(connection, project, head, after, before)
+    return judged(project, ancestors[0], head, rows, Policy(), problems, warnings)
