@@ -2,6 +2,7 @@
 
 import gzip
 import inspect
+import json
 import threading
 
 import pytest
@@ -21,10 +22,21 @@ def many_samples(count):
     return runfile.HEADER + b'{"record":"result","samples_s":[' + b'"",' * count + b'""]}\n'
 
 
-@pytest.mark.parametrize(("count", "words"), [(3_000_000, "over 2,000,000 values"), (5000, "of its values")])
-def test_a_line_of_very_many_values_is_rejected_by_itself(count, words):
+def many_keys(count):
+    return runfile.HEADER + json.dumps({"record": "result"} | dict.fromkeys(range(count))).encode() + b"\n"
+
+
+@pytest.mark.parametrize(
+    ("make", "count", "words"),
+    [
+        (many_samples, 3_000_000, "2,000,000 values"),
+        (many_keys, 60_000, "50,000 keys"),
+        (many_keys, 5000, "of its values"),
+    ],
+)
+def test_a_line_of_very_many_values_is_rejected_by_itself(make, count, words):
     rejected = []
-    lines = many_samples(count).splitlines(keepends=True)
+    lines = make(count).splitlines(keepends=True)
     assert list(runfile.decode(lines, "it", lambda *why: rejected.append(why))) == []
     assert [(line, words in reason) for line, reason in rejected] == [(2, True)]
 

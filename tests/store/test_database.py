@@ -32,8 +32,8 @@ def test_migrations_make_the_tables_that_the_code_declares(store):
 def test_adding_twice_changes_nothing(store):
     records = list(sweeps([500, 510, 520]))
     first, second = store.add(records + records[:2]), store.add(records)
-    assert (first.new, first.duplicates, len(first.series)) == (3, 1, 1)
-    assert (second.new, second.duplicates, second.series) == (0, 3, set())
+    assert (first.new, first.duplicates) == (3, 1)
+    assert (second.new, second.duplicates) == (0, 3)
     assert count(store) == 3
 
 

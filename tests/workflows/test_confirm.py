@@ -143,9 +143,19 @@ def test_a_slowdown_behind_a_broken_build_is_left_as_two_candidates(story):
     assert (outcome.verdict, outcome.candidates) == ("confirmed", [broken, slow])
 
 
-def test_identical_ends_tie_and_no_figure_is_made_up(story):
-    outcome = story.ask(story.commit(a=1), story.commit("# a comment", a=1))
+def test_identical_ends_tie_on_a_small_change_and_no_figure_is_made_up(story):
+    outcome = story.ask(story.commit(a=1), story.commit("# a comment", a=1), speedup=0.98)
     assert (outcome.verdict, outcome.speedup, story.executor.timings) == ("tie", None, 0)
+
+
+def test_a_large_change_is_timed_and_bisected_even_if_the_hashes_miss_it(story):
+    """A comment is in no hash, and this executor reads the first time that a file states."""
+    commits = []
+    for time in (1, 1, 1, 4, 4):
+        write_variant(story.repo.root, "a", f"# TIME = {time}\nTIME = 1\n")
+        commits.append(story.commit())
+    outcome = story.ask(commits[0], commits[-1], speedup=0.25)
+    assert (outcome.verdict, outcome.bad) == ("pinned", commits[3])
 
 
 def test_a_creep_is_not_pinned_on_one_commit(story):

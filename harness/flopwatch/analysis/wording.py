@@ -103,9 +103,8 @@ def format_cause(finding: Summary) -> str:
 def format_timing(timed: Outcome | Trial) -> str | None:
     if timed.speedup is None or timed.speedup_low is None or timed.speedup_high is None:
         return None
-    return (
-        f"{format_speedup(timed.speedup)} (95% interval {timed.speedup_low:.4f} to {timed.speedup_high:.4f})"
-    )
+    low, high = timed.speedup_low - 1, timed.speedup_high - 1
+    return f"{format_speedup(timed.speedup)} (95% interval {low:+.2%} to {high:+.2%})"
 
 
 def format_change(change: Change) -> str:

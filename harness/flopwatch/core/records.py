@@ -4,14 +4,19 @@ Times, FLOPs and bytes are stored and rates are derived. A missing value is None
 """
 
 import uuid
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+# These stop at their first fault. Listing a million would take gigabytes.
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+MapOf = Annotated[dict[str, T], Field(fail_fast=True)]
 
 Status = Literal["ok", "wrong", "build_failed", "crashed", "timed_out", "unsupported"]
 Origin = Literal["measured", "imported"]
 Purpose = Literal["sweep", "build", "check", "compare", "confirm", "bisect", "tune", "profile", "import"]
-Shape = dict[str, int | bool | str]
+Shape = MapOf[int | bool | str]
 Seconds = Annotated[float, Field(gt=0)]
 
 # In a run's refs, this and a branch's name give where the branch was before its last move.
@@ -36,7 +41,7 @@ class Commit(Model):
     """`parents` is None where they are unknown (an import, the edge of a shallow clone), [] for a root."""
 
     sha: str
-    parents: list[str] | None = None
+    parents: ListOf[str] | None = None
     committed_at: AwareDatetime | None = None
     author: str | None = None
     subject: str | None = None
@@ -50,7 +55,7 @@ class Device(Model):
     arch: str | None = None
     units: int | None = Field(None, description="CUs, SMs, or CPU threads in use")
     memory_bytes: int | None = None
-    peak_tflops: dict[str, float] = Field({}, description="dense peak by input dtype")
+    peak_tflops: MapOf[float] = Field({}, description="dense peak by input dtype")
     peak_bytes_per_s: float | None = None
     card: str | None = Field(None, description="UUID or PCI address")
 
@@ -69,13 +74,13 @@ class Run(Model):
     commit: str | None = None
     dirty: bool = False
     branch: str | None = None
-    commits: list[Commit] = Field([], description="the commit and its nearest ancestors")
-    refs: dict[str, str] = Field({}, description="such as refs/heads/main, to the commit it named")
+    commits: ListOf[Commit] = Field([], description="the commit and its nearest ancestors")
+    refs: MapOf[str] = Field({}, description="such as refs/heads/main, to the commit it named")
     main_branch: str | None = None
     forge_url: str | None = Field(None, description="a commit's page is this, then /commit/SHA")
     host: str | None = None
-    environment: dict[str, str] = Field({}, description="versions of driver, compiler, torch, libraries")
-    declared: list[str] | None = Field(None, description="the backend's variants, selected or not")
+    environment: MapOf[str] = Field({}, description="versions of driver, compiler, torch, libraries")
+    declared: ListOf[str] | None = Field(None, description="the backend's variants, selected or not")
     command: str | None = None
     note: str | None = None
 
@@ -93,7 +98,7 @@ class KernelResources(Model):
     occupancy: int | None = Field(None, description="waves a SIMD")
     limiter: str | None = Field(None, description="what limits occupancy")
     threads: int | None = Field(None, description="the most in a workgroup")
-    instructions: dict[str, int] = Field({}, description="the main loop's instruction mix")
+    instructions: MapOf[int] = Field({}, description="the main loop's instruction mix")
     code_hash: str | None = None
 
 
@@ -111,8 +116,8 @@ class Build(Model):
     compiler: str | None = None
     cached: bool = False
     code_hash: str | None = Field(None, description="of device and launch code; comments do not change it")
-    sources: list[str] = Field([], description="the files it was built from, relative to the repository")
-    kernels: list[KernelResources] = []
+    sources: ListOf[str] = Field([], description="the files it was built from, relative to the repository")
+    kernels: ListOf[KernelResources] = []
 
 
 class Baseline(Model):
@@ -120,14 +125,14 @@ class Baseline(Model):
 
     name: str
     version: str | None = None
-    details: dict[str, str] = Field({}, description="such as the library's chosen solution")
+    details: MapOf[str] = Field({}, description="such as the library's chosen solution")
     time_s: Seconds | None = None
     alone_time_s: Seconds | None = Field(None, description="timed by itself in the same run")
     reported_rate: float | None = Field(None, description="of an import with no time, in the result's unit")
     ratio: float | None = None
     ratio_low: float | None = None
     ratio_high: float | None = None
-    samples_s: list[float] = []
+    samples_s: ListOf[float] = []
 
 
 class Result(Model):
@@ -153,12 +158,12 @@ class Result(Model):
     time_high_s: Seconds | None = None
     call_time_s: Seconds | None = Field(None, description="host time from the call to the device's idling")
     reported_rate: float | None = Field(None, description="of an import with no time, in `unit`")
-    samples_s: list[float] = []
-    baselines: list[Baseline] = []
+    samples_s: ListOf[float] = []
+    baselines: ListOf[Baseline] = []
     error: float | None = Field(None, description="the largest error, as a share of its tolerance")
-    flags: list[str] = Field([], description="such as blocking_launch, shared_gpu, thermal_throttle")
-    telemetry: dict[str, float] = Field({}, description="such as clock_mhz, power_w, temperature_c")
-    tuning: dict[str, int | float | bool | str] = Field({}, description="the choice of [tune] values")
+    flags: ListOf[str] = Field([], description="such as blocking_launch, shared_gpu, thermal_throttle")
+    telemetry: MapOf[float] = Field({}, description="such as clock_mhz, power_w, temperature_c")
+    tuning: MapOf[int | float | bool | str] = Field({}, description="the choice of [tune] values")
 
 
 class Profile(Model):
@@ -171,10 +176,10 @@ class Profile(Model):
     tool: str
     valid: bool
     reason: str | None = None
-    kernels: list[str] = []
-    counters: dict[str, float] = {}
-    metrics: dict[str, float | None] = {}
-    withheld: dict[str, str] = Field({}, description="why a metric is None")
+    kernels: ListOf[str] = []
+    counters: MapOf[float] = {}
+    metrics: MapOf[float | None] = {}
+    withheld: MapOf[str] = Field({}, description="why a metric is None")
 
 
 class Attachment(Model):
@@ -209,7 +214,7 @@ class SavedFinding(Model):
 
     record: Literal["finding"] = "finding"
     project: str
-    finding: dict[str, Any]
+    finding: MapOf[Any]
 
 
 Record = Run | Build | Result | Profile | Attachment | End | Retraction | SavedFinding

@@ -83,7 +83,8 @@ def main_tip(project: Project) -> str:
     tips = [sha for name in names if (sha := repository.resolve(name))]
     if not tips:
         raise InputError(
-            "this clone has no main branch: fetch it (in CI, with fetch-depth: 0), or name it by --base",
+            "this clone has no main branch: fetch it (in CI, with fetch-depth: 0), "
+            "name a revision, or set main_branch in flopwatch.toml",
             code="no_merge_base",
         )
     return tips[-1] if repository.ask("merge-base", tips[0], tips[-1]) == tips[0] else tips[0]

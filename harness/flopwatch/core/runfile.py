@@ -18,7 +18,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from flopwatch.core.errors import EnvironmentFailure, InputError, first_fault
 from flopwatch.core.json_limits import values_exceed
-from flopwatch.core.limits import LINE_VALUES
+from flopwatch.core.limits import JSON_VALUES, LINE_VALUES
 from flopwatch.core.records import Record
 
 # A new format only adds optional fields and kinds of record, so one set of models reads every earlier one.
@@ -83,6 +83,19 @@ def _adapter() -> TypeAdapter[Record]:
     return TypeAdapter(Annotated[Record, Field(discriminator="record")])
 
 
+def _few_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(pairs) > JSON_VALUES:
+        raise ValueError(f"an object has over {JSON_VALUES:,} keys")
+    return dict(pairs)
+
+
+def _parse(line: bytes) -> Record:
+    if not values_exceed(line, JSON_VALUES):
+        return _adapter().validate_json(line)
+    # Each error of `validate_json` holds a copy of the input.
+    return _adapter().validate_python(json.loads(line, object_pairs_hook=_few_keys))
+
+
 def _check_header(line: bytes, name: str) -> None:
     try:
         header = json.loads(line)
@@ -107,9 +120,9 @@ def decode(lines: Iterable[bytes], name: str, reject: Callable[[int, str], None]
             reject(number, f"the line holds over {LINE_VALUES:,} values, which no record has")
         elif line.strip():
             try:
-                yield _adapter().validate_json(line)
-            except ValidationError as error:
-                fault = first_fault(error)
+                yield _parse(line)
+            except (ValueError, RecursionError) as error:
+                fault = first_fault(error) if isinstance(error, ValidationError) else f"Invalid JSON: {error}"
                 if "Invalid JSON" in fault and not line.endswith(b"\n"):
                     reject(number, "the file is cut off in mid-line; the lines before it are whole")
                 else:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from flopwatch.core.records import Origin, Shape
+from flopwatch.core.records import ListOf, Origin, Shape
 from flopwatch.schemas import CommitView
 
 # In the order of their weight: a finding is named after the first kind among its changes.
@@ -77,7 +77,7 @@ class Change(Part):
     gradual: bool = Field(False, description="a creep: the commits of the range each add a little")
     unproven: bool = Field(False, description="whether it takes a measurement to name a commit for it")
     reason: str | None = None
-    environment: list[Difference] = []
+    environment: ListOf[Difference] = []
     ended: Mark | None = Field(None, description="where the level returned")
     withdrawn: str | None = Field(None, description="why the stored results no longer show it")
 
@@ -109,7 +109,7 @@ class Request(Part):
     protocol: str
     good: Sha
     bad: Sha
-    probes: list[Probe] = Field(min_length=1)
+    probes: ListOf[Probe] = Field(min_length=1)
     budget_s: float | None = Field(None, gt=0, description="no new step is begun after it")
     sampling_s: float | None = Field(None, gt=0, description="the most for one timing")
 
@@ -135,18 +135,18 @@ class Outcome(Part):
     message: str
     good: str
     bad: str
-    candidates: list[str] = []
+    candidates: ListOf[str] = []
     probe: Probe | None = Field(None, description="the one that was followed")
     speedup: float | None = Field(None, description="of `bad` over `good`, timed against each other")
     speedup_low: float | None = None
     speedup_high: float | None = None
-    cleared: list[str] = Field([], description="variants that tie at the two ends")
-    unexplained: list[str] = Field([], description="variants that this commit does not change")
-    trials: list[Trial] = []
-    resources: list[Difference] = []
+    cleared: ListOf[str] = Field([], description="variants that tie at the two ends")
+    unexplained: ListOf[str] = Field([], description="variants that this commit does not change")
+    trials: ListOf[Trial] = []
+    resources: ListOf[Difference] = []
     diff: str | None = None
     finished: bool = Field(True, description="false if the time ran out, so that it can be taken up again")
-    runs: list[str] = []
+    runs: ListOf[str] = []
 
 
 class Summary(Part):
@@ -159,7 +159,7 @@ class Summary(Part):
     kind: Kind
     state: State
     headline: str
-    variants: list[str]
+    variants: ListOf[str]
     good: str = Field(description="the last commit known to be without it")
     bad: str = Field(description="the first commit known to have it")
     commit: str | None = Field(description="the commit that caused it, once only one can have")
@@ -169,8 +169,8 @@ class Summary(Part):
 
 
 class Finding(Summary):
-    changes: list[Change] = Field(min_length=1, description="the weightiest first")
-    events: list[Event] = Field(min_length=1)
+    changes: ListOf[Change] = Field(min_length=1, description="the weightiest first")
+    events: ListOf[Event] = Field(min_length=1)
     course: Course = Field("going", description="what the stored results say of it")
     outcome: Outcome | None = None
     announced: bool = False
@@ -184,13 +184,13 @@ class Listed(Summary):
 class Explained(Finding):
     """A finding with what changed along with it."""
 
-    commits: list[CommitView] = Field(description="those that may have caused it, newest first")
+    commits: ListOf[CommitView] = Field(description="those that may have caused it, newest first")
     forge_url: str | None
     total_changes: int = Field(0, description="how many it has; `changes` holds fewer if a limit was given")
-    resources: list[Difference] = Field(description="registers, spills, occupancy and instruction mix")
-    counters: list[Difference]
-    environment: list[Difference]
-    sources: list[str] = Field(description="the files that the variant is built from")
+    resources: ListOf[Difference] = Field(description="registers, spills, occupancy and instruction mix")
+    counters: ListOf[Difference]
+    environment: ListOf[Difference]
+    sources: ListOf[str] = Field(description="the files that the variant is built from")
     diff: str | None
 
 

@@ -28,6 +28,8 @@ _DOUBT_WITHOUT_INTERVALS = 3
 _UNEXPLAINED_ODDS = 1e-3
 _UNEXPLAINED_POINTS = 5
 _REFERENCE_POINTS = 20
+# Less than this, on one or two nights, is too often noise to name a commit for.
+_SMALLEST_FRESH_STEP = 0.007
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,7 @@ class _Series:
         jump = (signal.levels[step.index] - signal.levels[step.index - 1]) * math.copysign(1, size)
         unproven = kind in SPEEDS and (
             distrusted
-            or abs(size) < SMALLEST_STEP
+            or abs(size) < (SMALLEST_STEP if end - step.index >= 3 else _SMALLEST_FRESH_STEP)
             or step.first != step.last
             or jump < max(abs(size) * 2 / 3 - 2 * signal.noise, abs(size) / 3)
             or may_be_the_card(self.points, step.index, size)

@@ -28,8 +28,8 @@ Shapes = Mapping[str, Sequence[Shape]]
 
 
 def severity(change: Change) -> tuple[object, ...]:
-    """Sorts the most serious first."""
-    size = abs(math.log(change.speedup or 1))
+    """Sorts the most serious first. A creep leads the single steps that are part of it."""
+    size = abs(math.log(change.speedup or 1)) * (2 if change.gradual else 1)
     return bool(change.withdrawn), _SEVERITY[change.kind], -size, change.variant, change.series
 
 

@@ -27,6 +27,7 @@ from flopwatch.analysis.regressions.points import (
     timed_points,
 )
 from flopwatch.analysis.regressions.series_changes import (
+    LARGEST_PART_OF_CREEP,
     History,
     Known,
     Positions,
@@ -64,6 +65,9 @@ class _Group:
     def shares_cause(self, change: Change, kind: Kind | None = None) -> bool:
         lead, where = self.changes[0], span(change, self._positions)
         if _family(kind or change.kind) != _family(lead.kind) or not where or not self.span:
+            return False
+        sharp = [each for each in (lead, change) if not each.gradual]
+        if len(sharp) == 1 and abs((sharp[0].speedup or 1) - 1) >= LARGEST_PART_OF_CREEP:
             return False
         # Imports come from scattered commits, so their wide ranges overlap by chance.
         if not overlap(where, self.span) or (

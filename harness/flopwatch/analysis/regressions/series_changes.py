@@ -29,6 +29,9 @@ PART_OF_CREEP = "it is part of a creep that is reported whole"
 # The level has returned when no more than this share of the change is left.
 _LEFT_OVER = 1 / 3
 _CLEAR_LOG_ODDS = 3
+# A larger step has a cause of its own. So has a smaller one that clearly lies between two commits.
+LARGEST_PART_OF_CREEP = 0.02
+_LARGEST_PROVEN_PART = 0.008
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Known(NamedTuple):
 
 def is_creep_sized(change: Change) -> bool:
     """Whether it is a creep, or a slowdown small enough to be part of one."""
-    largest = 0.02 if change.unproven else 0.008
+    largest = LARGEST_PART_OF_CREEP if change.unproven else _LARGEST_PROVEN_PART
     return change.kind == "slower" and (change.gradual or 1 - (change.speedup or 1) < largest)
 
 
@@ -144,6 +147,8 @@ def _is_same(seen: Change, known: Known) -> bool:
     change = known.change
     if seen.before is None or change.before is None:
         return seen.kind == change.kind
+    if change.withdrawn and seen.gradual and not change.gradual:
+        return False
     if known.closed and abs(math.log(seen.speedup or 1)) > 2 * abs(math.log(change.speedup or 1)):
         return False
     # A measurement or a user has settled its cause, whatever the history suggests.

@@ -7,11 +7,14 @@ from typing import Any, cast
 from flopwatch.analysis.differences import differences
 from flopwatch.analysis.estimate import Estimate
 from flopwatch.analysis.regressions.bisection import Answer, Narrowed, bisect, confirms, side_of
+from flopwatch.core.code_identity import LARGE_CHANGE, same_code
 from flopwatch.core.formatting import format_speedup, short_sha
 from flopwatch.schemas.findings import BREAKAGES, SPEEDS, Kind, Outcome, Probe, Trial
-from flopwatch.workflows.bisect.commit_tester import IDENTICAL, CommitTester, TimingFailure
+from flopwatch.workflows.bisect.commit_tester import CommitTester, TimingFailure
 
 _MOST_OF_IT = 0.75
+# Stands for the timing of identical code, which is not made.
+IDENTICAL = Estimate(1, 1, 1)
 
 
 def _figures(timed: Estimate | None) -> dict[str, Any]:
@@ -32,6 +35,7 @@ class Bisector:
         on_trial: Callable[[Trial], None],
     ) -> None:
         self._tester, self._floor, self._has_time, self._on_trial = tester, floor, has_time, on_trial
+        self._believes_hashes = True
         self._trials: list[Trial] = []
         self._timed: dict[tuple[str, str, str], Estimate] = {}
 
@@ -58,9 +62,13 @@ class Bisector:
         answer: Answer = "bad" if status == probe.kind else "good" if passed else "skipped"
         return self._note(commit, against, probe, answer, f"{status}: {reason}" if reason else status)
 
+    def _is_identical(self, old: str, new: str, probe: Probe) -> bool:
+        return bool(same_code(*(self._tester.build(commit, probe).code for commit in (old, new))))
+
     def _time(self, old: str, new: str, probe: Probe, is_sure: Callable[[Estimate], bool]) -> Estimate | None:
-        timed = self._tester.time(old, new, probe)
-        if isinstance(timed, Estimate) and not is_sure(timed):
+        spared = self._believes_hashes and self._is_identical(old, new, probe)
+        timed = IDENTICAL if spared else self._tester.time(old, new, probe)
+        if not spared and isinstance(timed, Estimate) and not is_sure(timed):
             timed = self._tester.time(old, new, probe, longer=True)
         if isinstance(timed, TimingFailure):
             why = f"{timed.status} at {short_sha(timed.commit)}: {timed.reason}"
@@ -108,11 +116,14 @@ class Bisector:
                 return "skipped"
             return self._note(commit, line[0], probe, side_of(timed, whole)[0], "timed", timed)
 
+        def code_of(commit: str) -> str | None:
+            return self._tester.build(commit, probe).code if self._believes_hashes else None
+
         def inferred(commit: str, answer: Answer, twin: str) -> None:
             self._note(commit, twin, probe, answer, "identical code")
 
         self._tester.purpose = "bisect"
-        return bisect(line, lambda sha: self._tester.build(sha, probe).code, test, inferred, self._has_time)
+        return bisect(line, code_of, test, inferred, self._has_time)
 
     def _as_seen(self, bad: str, probe: Probe) -> Probe:
         """A probe of speed that expects no size is for whatever the bad end shows."""
@@ -134,6 +145,9 @@ class Bisector:
                     "undecided", "the time ran out", good, bad, cleared=cleared, finished=False
                 )
             probe = self._as_seen(bad, asked)
+            # A hash can miss a change, so equal ones do not settle a large change, or one of unknown size.
+            large = probe.kind in SPEEDS and abs((probe.speedup or 0) - 1) >= LARGE_CHANGE
+            self._believes_hashes = not (large and self._is_identical(good, bad, probe))
             verdict = self._differs(good, bad, probe)
             if verdict:
                 others = [each for each in probes if each is not asked and each.variant not in cleared]
