@@ -14,29 +14,28 @@ from flopwatch.core import runfile
 from flopwatch.core.paths import bundled
 
 AVX2, BLOCKED = "kernels/cpu/avx2/variant.toml", "kernels/cpu/blocked/kernel.cpp"
-# Each commit: its subject, the micro-kernel's rows and vectors, and the width of `blocked`'s block.
-# Six rows of three vectors are more accumulators than AVX2 has registers.
+# Each commit's subject, and the settings that it changes. The others change no kernel.
+START = {"ROWS": 2, "VECTORS": 2, "BLOCK_N": 192, "BLOCK_K": 512, "columns": 16}
+QUIET: tuple[str, dict[str, int]] = ("Update the notes", {})
 COMMITS = [
-    ("Add the blocked and avx2 kernels", 2, 2, 16),
-    *[("Update the notes", 2, 2, 16)] * 4,
-    ("avx2: hold a tile of 4 rows by 3 vectors", 4, 3, 16),
-    *[("Update the notes", 4, 3, 16)] * 3,
-    ("blocked: widen the block to 32 columns", 4, 3, 32),
-    *[("Update the notes", 4, 3, 32)] * 5,
-    ("avx2: hold 6 rows (a planted regression: it spills)", 6, 3, 32),
+    ("Add the blocked and avx2 kernels", START),
+    *[QUIET] * 4,
+    ("avx2: hold a tile of 4 rows by 3 vectors", {"ROWS": 4, "VECTORS": 3}),
+    *[QUIET] * 3,
+    ("blocked: widen the block to 32 columns", {"columns": 32}),
+    *[QUIET] * 5,
+    ("avx2: cut the block of K to 8 (a planted regression)", {"BLOCK_K": 8}),
 ]
-SHAPES = ["128x128x128", "192x192x192", "256x256x256", "384x384x384"]
+SHAPES = ["72x72x72", "96x96x96", "120x120x120", "144x144x144"]
 _PRIVATE = {"host": None, "command": None, "log": None}
 
 
-def _commit(folder: Path, subject: str, rows: int, vectors: int, columns: int) -> None:
+def _commit(folder: Path, subject: str, settings: dict[str, int]) -> None:
     stock = bundled("kernels").parent
-    manifest = (stock / AVX2).read_text().partition("[tune]")[0]
-    tile = f"ROWS = [{rows}]\nVECTORS = [{vectors}]\nBLOCK_N = [192]\nBLOCK_K = [512]\n"
-    (folder / AVX2).write_text(f"{manifest}[tune]\n{tile}")
-    (folder / BLOCKED).write_text(
-        (stock / BLOCKED).read_text().replace("kBlockN = 64", f"kBlockN = {columns}")
-    )
+    tuning = "".join(f"{name} = [{value}]\n" for name, value in settings.items() if name.isupper())
+    (folder / AVX2).write_text((stock / AVX2).read_text().partition("[tune]")[0] + f"[tune]\n{tuning}")
+    source = (stock / BLOCKED).read_text()
+    (folder / BLOCKED).write_text(source.replace("kBlockN = 64", f"kBlockN = {settings['columns']}"))
     with (folder / "NOTES").open("a") as notes:
         notes.write(f"{subject}\n")
     identity = ["-c", "user.name=flopwatch", "-c", "user.email=flopwatch@example.invalid"]
@@ -52,8 +51,10 @@ def main(folder: Path) -> None:
     sweep = [sys.executable, "-m", "flopwatch", "run", "--backend", "cpu", "--no-store", "--budget", "0.7"]
     sweep += ["--note", "An example, measured on a CPU. Its last commit has a planted regression."]
     sweep += [f"--shape={shape}" for shape in SHAPES]
-    for commit in COMMITS:
-        _commit(folder, *commit)
+    settings: dict[str, int] = {}
+    for subject, changed in COMMITS:
+        settings |= changed
+        _commit(folder, subject, settings)
         subprocess.run(sweep, cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
     with gzip.open(Path(__file__).with_name("cpu-history.jsonl.gz"), "wb") as file:
         file.write(runfile.HEADER)

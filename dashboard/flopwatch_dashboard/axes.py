@@ -1,13 +1,16 @@
 """Lays shapes out along an axis, and names the baselines that are drawn with them."""
 
 import math
+from fractions import Fraction
+from itertools import accumulate, pairwise
 from collections.abc import Sequence
 from typing import TypeVar
 
 from flopwatch.core.formatting import format_shape, format_value
 from flopwatch.core.records import Shape
 from flopwatch.schemas import StoredResult
-from flopwatch_dashboard import formatting
+from flopwatch.charts import formatting, html, vega
+
 
 R = TypeVar("R", bound=StoredResult)
 
@@ -16,10 +19,20 @@ def _is_square(shape: Shape) -> bool:
     return shape.keys() == {"m", "n", "k"} and len(set(shape.values())) == 1
 
 
+def _follows(before: Shape, after: Shape) -> bool:
+    """Whether it is the next size of a sweep: the dimensions that differ all grow by one factor."""
+    pairs = [(before.get(name), after.get(name)) for name in before | after]
+    factors = {
+        Fraction(new, old) if type(old) is int and type(new) is int and old else 0 for old, new in pairs if old != new
+    }
+    return len(factors) == 1 and max(factors) > 1
+
+
 class ShapeAxis:
     """Shapes in families, such as the squares or one head size, each from small to large.
 
-    What all named shapes have in common is in `title`, and left out of each `label`.
+    What all named shapes have in common is in `title`, and left out of each `label`. `lines` gives
+    the same number to the labels that a line may join.
     """
 
     def __init__(self, results: Sequence[StoredResult]) -> None:
@@ -32,12 +45,15 @@ class ShapeAxis:
         named = len(shapes) > 1 and all(shape.keys() != {"m", "n", "k"} for shape in shapes)
         self._common = {name: shapes[0][name] for name, count in counts.items() if named and count == 1}
         self.title = f"Shape ({formatting.shape(self._common)})" if self._common else "Shape"
-        self.labels = [self.label(shape) for shape in sorted(shapes, key=self.key)]
+        shapes.sort(key=self.key)
+        self.labels = [self.label(shape) for shape in shapes]
+        breaks = accumulate((not _follows(*pair) for pair in pairwise(shapes)), initial=0)
+        self.lines = dict(zip(self.labels, breaks, strict=False))
 
     def label(self, shape: Shape) -> str:
         return formatting.shape({name: value for name, value in shape.items() if name not in self._common})
 
-    def family(self, shape: Shape) -> str:
+    def _family(self, shape: Shape) -> str:
         return (
             ""
             if _is_square(shape)
@@ -45,7 +61,7 @@ class ShapeAxis:
         )
 
     def key(self, shape: Shape) -> tuple[str, int, str]:
-        return self.family(shape), math.prod(v for v in shape.values() if type(v) is int), format_shape(shape)
+        return self._family(shape), math.prod(v for v in shape.values() if type(v) is int), format_shape(shape)
 
 
 def in_order(results: Sequence[R]) -> list[R]:

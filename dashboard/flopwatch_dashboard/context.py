@@ -1,7 +1,7 @@
 """What a view is given: the visitor's client, the project, and ways to link to other views."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -13,9 +13,11 @@ from flopwatch.client import Client
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import DeviceStatus, Group, ProjectView, SeriesView, StoredResult
-from flopwatch_dashboard.markup import Html, badge, join, tag
+from flopwatch.charts.html import Html, badge, forge_url, join, link, tag
 
 GROUP_FIELDS = ("device", "op", "dtype", "protocol", "origin")
+
+Rows = Iterable[BaseModel | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Context:
     client: Client
     project: ProjectView
     heading: DeltaGenerator
+    exports: dict[str, Callable[[], Rows]] = field(default_factory=dict)
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -50,34 +53,49 @@ class Context:
     def link(self, label: object, view: str, **params: object) -> Html:
         return tag("a", label, href=self.url(view, **params))
 
-    def history_link(self, label: object, of: StoredResult | SeriesView, **params: object) -> Html:
+    def history_url(self, of: StoredResult | SeriesView, **params: object) -> str:
         group = {name: getattr(of, name) for name in GROUP_FIELDS}
-        return self.link(
-            label, "history", **group, shape=format_shape(of.shape), variant=of.variant, **params
-        )
+        return self.url("history", **group, shape=format_shape(of.shape), variant=of.variant, **params)
 
-    def forge_link(self, label: object, *route: str) -> Html:
-        """A link to the project's forge, or the label alone if it has none on the web."""
-        forge = self.project.forge_url
-        if not forge or not forge.startswith(("https://", "http://")):
-            return join(label)
-        href = "/".join([forge.rstrip("/"), *(quote(part, safe="") for part in route)])
-        return tag("a", label, href=href, target="_blank", rel="noopener noreferrer")
+    def history_link(self, label: object, of: StoredResult | SeriesView, **params: object) -> Html:
+        return link(label, self.history_url(of, **params))
+
+    def kernel_url(self, of: StoredResult | SeriesView) -> str:
+        return self.url("kernel", id=of.variant, **{name: getattr(of, name) for name in GROUP_FIELDS})
+
+    def commit_url(self, sha: str) -> str:
+        return self.url("commit", id=sha)
+
+    def forge_link(self, label: object, *route: str) -> Html | None:
+        """None if the project has no forge on the web."""
+        href = forge_url(self.project.forge_url, *route)
+        return tag("a", label, href=href, target="_blank", rel="noopener noreferrer") if href else None
 
     def commit(self, sha: str | None, *, dirty: bool = False) -> Html:
         if sha is None:
             return tag("span", "no commit", class_="fw-dim")
-        link = self.forge_link(tag("code", sha[:8]), "commit", sha)
-        return join(link, badge("dirty", "warn") if dirty else None)
+        return join(link(tag("code", sha[:8]), self.commit_url(sha)), badge("dirty", "warn") if dirty else None)
 
-    def offer_csv(self, name: str, rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
-        """The view's export, beside its title."""
-        kept = list(rows)
-        self.heading.download_button(
-            "CSV",
-            lambda: to_csv(kept),
-            f"{name}.csv",
-            "text/csv",
-            on_click="ignore",
-            icon=":material/download:",
-        )
+    def export(self, section: str, rows: Rows | Callable[[], Rows]) -> None:
+        """Adds a part of the view to its CSV. A function is called only when that is downloaded."""
+        if callable(rows):
+            self.exports[section] = rows
+        elif kept := list(rows):
+            self.exports[section] = lambda: kept
+
+    def offer_csv(self, name: str) -> None:
+        """The button beside the view's title. With several parts, the column `section` tells them apart."""
+
+        def content() -> str:
+            several = len(self.exports) > 1
+            return to_csv(
+                {"section": section} | fields if several else fields
+                for section, rows in self.exports.items()
+                for row in rows()
+                for fields in [row.model_dump(mode="json") if isinstance(row, BaseModel) else dict(row)]
+            )
+
+        if self.exports:
+            self.heading.download_button(
+                "CSV", content, f"{name}.csv", "text/csv", on_click="ignore", icon=":material/download:"
+            )

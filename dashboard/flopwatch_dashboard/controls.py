@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import streamlit as st
 
+from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup
 
 _WIDTH = 230
@@ -20,7 +21,7 @@ def end() -> None:
     picks = st.session_state["picks"]
     changed = st.session_state.pop("changed", None)
     if changed or st.session_state.pop("recalled", False):
-        kept = {name: st.query_params.get_all(name) for name in st.query_params}
+        kept = {name: _asked(name, changed) for name in st.query_params if name not in picks}
         st.query_params.from_dict({name: values for name, values in (kept | picks).items() if values})
     if st.session_state["lost"] and not changed:
         with st.session_state["notices"]:
@@ -32,11 +33,13 @@ def _note_change(name: str) -> None:
     st.session_state["changed"] = name
 
 
-def _asked(name: str) -> list[str]:
-    if st.session_state.get("changed") == name:
+def _asked(name: str, changed: str | None = None) -> list[str]:
+    """What was picked in one project means nothing in another."""
+    changed = changed or st.session_state.get("changed")
+    if changed == name:
         value = st.session_state[f"pick:{name}"]
         return value if isinstance(value, list) else [value]
-    return st.query_params.get_all(name)
+    return [] if changed == "project" else st.query_params.get_all(name)
 
 
 def choose(
@@ -109,5 +112,21 @@ def enter(name: str, label: str, options: Mapping[str, str], *, default: str = "
         args=(name,),
         accept_new_options=True,
         width=width,
+    )
+    return value
+
+
+def search(name: str, hint: str) -> str:
+    value = next(iter(_asked(name)), "")[:200]
+    st.session_state[f"pick:{name}"], st.session_state["picks"][name] = value, [value] if value else []
+    st.text_input(
+        "Search",
+        placeholder=hint,
+        key=f"pick:{name}",
+        on_change=_note_change,
+        args=(name,),
+        label_visibility="collapsed",
+        icon=":material/search:",
+        width=300,
     )
     return value

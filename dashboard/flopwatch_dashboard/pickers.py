@@ -1,12 +1,16 @@
 """The choices that several views share."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import streamlit as st
+
+from flopwatch.analysis.counters.catalogue import METRICS, in_vendors_words
 from flopwatch.core.errors import InputError
 from flopwatch.schemas import Group, StoredResult
-from flopwatch_dashboard import controls, formatting, markup, tables
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import controls, markup, resources, tables
 from flopwatch_dashboard.context import GROUP_FIELDS, Context
 from flopwatch_dashboard.protocols import superseded
 
@@ -53,6 +57,47 @@ def pick_group(
     return filters
 
 
+def filter_series(context: Context) -> dict[str, Any]:
+    """Like `pick_group`, but each field may be left open. Imported and measured numbers are kept apart."""
+    groups = groups_of(context)
+    filters: dict[str, Any] = {"project": context.project.name}
+    for name in ("origin", "device", "op", "dtype", "protocol"):
+        values = sorted({value for group in groups if (value := getattr(group, name))})
+        options = {value: value for value in values}
+        if name != "origin" and (len(values) != 1 or name in st.query_params):
+            options = {"": f"All {_LABELS[name].lower()}s"} | options
+        width = min(190, 62 + 7 * max(map(len, options.values())))
+        value = controls.choose(name, _LABELS[name], options, default="measured", width=width, bare=True, hide_single=True)
+        groups = [group for group in groups if value in ("", getattr(group, name))]
+        filters[name] = value if value and (len(options) > 1 or name == "origin") else None
+    return filters
+
+
+def pick_window(*, bare: bool = True) -> int:
+    windows = {str(count): f"{count} commits" for count in (10, 30, 100, 300, 1000)}
+    return int(controls.choose("last", "Window", windows, default="30", width=140, bare=bare))
+
+
+def _figure_title(figure: str, backend: str | None) -> str:
+    kind, _, name = figure.partition(":")
+    if kind == "metric" and name in METRICS:
+        return f"{in_vendors_words(METRICS[name].label, backend)} ({METRICS[name].unit})"
+    if kind == "build":
+        return resources.title(name, backend or "")
+    return f"{name} (raw count)" if kind == "counter" else name
+
+
+def pick_figure(context: Context, unit: str | None, series: Iterable[tuple[str, str | None]]) -> tuple[str, str]:
+    """What to draw, and its title. `unit` is that of the rate, if any; `series` are ids with their backends."""
+    figures = {"rate": unit} if unit else {}
+    figures |= {"ratio": "Ratio to baseline", "best_ratio": "Ratio to the fastest baseline"}
+    figures |= {"roofline_share": "Share of the roofline (%)", "time": "Time (µs)"}
+    for key, backend in series:
+        figures |= {each.name: _figure_title(each.name, backend) for each in context.client.figures(key)}
+    figure = controls.choose("figure", "Figure", figures, width=260)
+    return figure, figures[figure]
+
+
 def places(context: Context, device: str | None = None) -> dict[str, str]:
     """Commits of the main branch, newest first, then other branches and the runs outside any history."""
     project = context.project
@@ -82,12 +127,12 @@ def say_origin(results: Sequence[StoredResult]) -> None:
     tables.say_protocols(result.protocol for result in results)
     if any(result.origin == "imported" for result in results):
         markup.note(
-            markup.badge("imported"), "These numbers come from a file. flopwatch did not check or time them."
+            html.badge("imported"), "These numbers come from a file. flopwatch did not check or time them."
         )
     if any(result.dirty for result in results):
-        markup.note(markup.badge("dirty", "warn"), "Some of these results are of uncommitted changes.")
+        markup.note(html.badge("dirty", "warn"), "Some of these results are of uncommitted changes.")
     for flag, count in Counter(flag for result in results for flag in result.flags).items():
         markup.note(
-            markup.badge(flag.replace("_", " "), "warn"),
+            html.badge(flag.replace("_", " "), "warn"),
             f"{count} of these {len(results)} results have this flag.",
         )

@@ -6,9 +6,10 @@ import streamlit as st
 
 from flopwatch.core.formatting import format_number
 from flopwatch.schemas import RunView
-from flopwatch_dashboard import formatting, markup
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import join, tag
+from flopwatch.charts.html import join, tag
 
 
 def show(context: Context, run: RunView, more: Mapping[str, object] | None = None) -> None:
@@ -18,7 +19,7 @@ def show(context: Context, run: RunView, more: Mapping[str, object] | None = Non
         markup.heading("Run")
         markup.facts(
             {
-                "Started": context.link(formatting.moment(run.started_at), "runs", id=run.id),
+                "Started": context.link(formatting.moment(run.started_at), "run", id=run.id),
                 "Origin": join(run.origin, None if run.origin == "imported" else f"({run.purpose})"),
                 "Protocol": run.protocol,
                 "Commit": join(

@@ -2,8 +2,12 @@
 
 from flopwatch.core.formatting import format_number
 from flopwatch.schemas import BuildDetail
-from flopwatch_dashboard import formatting, markup
-from flopwatch_dashboard.markup import tag
+from flopwatch.core.result_view import main_loop
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import markup
+from flopwatch.charts.html import Html, badge, join, tag
+
+_WORSE_WHEN_MORE = {"spills": True, "scratch_bytes": True, "occupancy": False}
 
 
 def titles(backend: str) -> dict[str, str]:
@@ -25,6 +29,16 @@ def title(figure: str, backend: str) -> str:
     return titles(backend).get(figure) or f"Main loop: {figure.partition('.')[2]} (instructions)"
 
 
+def with_step(name: str, value: float | None, before: float | None) -> Html | None:
+    if value is None or before is None or value == before:
+        return None if value is None else join(format_number(value))
+    worse = _WORSE_WHEN_MORE.get(name)
+    step = badge(
+        f"{value - before:+,g}", "plain" if worse is None else "bad" if (value > before) == worse else "good"
+    )
+    return join(step, format_number(value))
+
+
 def show(build: BuildDetail, *, log_open: bool) -> None:
     present = {
         name: title
@@ -41,19 +55,17 @@ def show(build: BuildDetail, *, log_open: bool) -> None:
             for kernel in build.kernels
         ]
         markup.table(["Kernel", *present.values(), "Occupancy limited by"], rows, right=present.values())
-    loop = max(
-        (kernel.instructions for kernel in build.kernels), key=lambda mix: sum(mix.values()), default={}
-    )
+    loop = main_loop([vars(kernel) for kernel in build.kernels])
     markup.facts(
         {
             "Status": None
             if build.status == "ok"
-            else markup.join(formatting.status(build.status), build.reason),
-            "Main loop": ", ".join(f"{count} {name}" for name, count in loop.items()),
+            else html.join(formatting.status(build.status), build.reason),
+            "Longest main loop" if len(build.kernels) > 1 else "Main loop": ", ".join(f"{count} {name}" for name, count in loop.items()),
             "Compiler": build.compiler,
             "Sources": ", ".join(build.sources),
             "Code hash": build.code_hash and tag("code", build.code_hash[:16]),
         }
     )
     if build.log:
-        markup.folded("Build log", markup.log(build.log), opened=log_open)
+        markup.folded("Build log", html.log(build.log), opened=log_open)

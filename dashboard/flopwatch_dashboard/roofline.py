@@ -4,7 +4,8 @@ from typing import Any
 
 from flopwatch.core.formatting import format_number
 from flopwatch.schemas import ResultDetail
-from flopwatch_dashboard import axes, charts, markup
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import axes, markup
 
 
 def _moved_bytes(detail: ResultDetail, side: str) -> float | None:
@@ -41,22 +42,22 @@ def draw(detail: ResultDetail) -> None:
         }
         for name, (x, y) in points.items()
     ]
-    colour, symbol = charts.by_name(list(points))
+    colour, symbol = vega.by_name(list(points))
     for channel in (colour, symbol):
         channel["legend"] = channel["legend"] | {"orient": "top"}
-    x = charts.quantity("x", "Arithmetic intensity (FLOP/byte)", type="log", nice=False)
-    y = charts.quantity("y", "TFLOP/s", type="log", nice=False, padding=14)
+    x = vega.quantity("x", "Arithmetic intensity (FLOP/byte)", type="log", nice=False)
+    y = vega.quantity("y", "TFLOP/s", type="log", nice=False, padding=14)
     for channel in (x, y):
         channel["axis"] |= {"tickCount": 5, "labelOverlap": True}
     dot = {"type": "point", "filled": True, "size": 130, "opacity": 0.9}
     layers = [
-        charts.layer("roof", {"type": "line", "color": charts.GREY}, x=x, y=y),
-        charts.layer(
-            "point", dot, x=x, y=y, color=colour, shape=symbol, tooltip=charts.tooltip("FLOP/byte", "TFLOP/s")
+        vega.layer("roof", {"type": "line", "color": vega.GREY}, x=x, y=y),
+        vega.layer(
+            "point", dot, x=x, y=y, color=colour, shape=symbol, tooltip=vega.tooltip("FLOP/byte", "TFLOP/s")
         ),
     ]
     markup.heading("Roofline")
-    charts.draw(rows, layers, height=300)
+    markup.chart(vega.chart(rows, layers, height=300))
     markup.note(
         f"Roofs: {format_number(peak)} TFLOP/s and {slope:.2f} TB/s.",
         "Bytes are from the counters." if counted else "Bytes are the least that the operation must move.",

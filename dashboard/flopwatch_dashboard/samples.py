@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from flopwatch_dashboard import charts, markup
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import markup
 
 _MOST_POINTS = 500
 
@@ -19,10 +20,10 @@ def draw(timings: Mapping[str, Sequence[float]]) -> None:
         for name, times in timings.items()
         for index in range(0, len(times), len(times) // _MOST_POINTS + 1)
     ]
-    colour, symbol = charts.by_name(list(timings))
+    colour, symbol = vega.by_name(list(timings))
     for channel in (colour, symbol):
         channel["legend"] = channel["legend"] | {"orient": "top"}
     mark = {"type": "point", "filled": True, "size": 28 if len(rows) > 60 else 60, "opacity": 0.8}
-    x = charts.quantity("x", "Sample, in order") | {"axis": {"tickMinStep": 1, "format": "d"}}
-    y = charts.quantity("y", f"Time ({unit})", zero=False)
-    charts.draw(rows, [charts.layer("sample", mark, x=x, y=y, color=colour, shape=symbol)], height=300)
+    x = vega.quantity("x", "Sample, in order") | {"axis": {"tickMinStep": 1, "format": "d"}}
+    y = vega.quantity("y", f"Time ({unit})", zero=False)
+    markup.chart(vega.chart(rows, [vega.layer("sample", mark, x=x, y=y, color=colour, shape=symbol)], height=300))

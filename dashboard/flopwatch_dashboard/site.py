@@ -1,15 +1,17 @@
 """The frame around every view: navigation, the project, and what to say when the API fails."""
 
 from functools import partial
-from types import ModuleType
 
 import streamlit as st
 
 from flopwatch.client import ApiError, Client, Unreachable
 from flopwatch.core.errors import FlopwatchError
+from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import controls, markup, views, visitor
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import Html, tag
+from flopwatch.charts.html import Html, tag
+
+_FRONT = "overview"
 
 
 def _welcome(client: Client) -> None:
@@ -20,14 +22,15 @@ def _welcome(client: Client) -> None:
     }
     markup.table(["Command", "What it does"], [[tag("code", name), does] for name, does in steps.items()])
     if any(client.examples()):
-        markup.note("Or look around first, in runs of the stock kernels that were recorded on real hardware.")
+        markup.note("Or look around first, in runs that were recorded on a CPU and an H100.")
         if st.button("Load the recorded history", type="primary"):
             client.load_examples()
             st.rerun()
 
 
-def _frame(view: ModuleType) -> None:
-    st.html(markup.STYLE)
+def _frame(address: str) -> None:
+    view = views.pages()[address]
+    st.html(html.STYLE)
     controls.begin()
     try:
         client = visitor.client()
@@ -51,28 +54,37 @@ def _frame(view: ModuleType) -> None:
                 name = controls.choose(
                     "project", "Project", list(projects), remember=True, bare=True, hide_single=True
                 )
-        view.render(Context(client, projects[name], heading))
-        controls.end()
+        context = Context(client, projects[name], heading)
+        try:
+            view.render(context)
+        finally:
+            controls.end()
+        context.offer_csv(address)
     except Unreachable as error:
-        markup.alert(Html(f"{tag('b', 'The API is down.')} {markup.text(markup.sentence(error.message))}"))
+        markup.alert(Html(f"{tag('b', 'The API is down.')} {html.text(html.sentence(error.message))}"))
         st.button("Try again")
     except FlopwatchError as error:
         if isinstance(error, ApiError) and error.code in ("no_token", "bad_token", "forbidden"):
             visitor.ask_to_sign_in(error)
         else:
-            markup.alert(markup.sentence(error.message))
+            markup.alert(html.sentence(error.message))
 
 
 def show() -> None:
     st.set_page_config(page_title="flopwatch", layout="wide")
     pages = {
         name: st.Page(
-            partial(_frame, module),
+            partial(_frame, name),
             title=module.VIEW.title,
             url_path=name,
-            default=name == "overview",
-            visibility="visible" if module.VIEW.listed else "hidden",
+            visibility="visible" if module.VIEW.listed and name != _FRONT else "hidden",
         )
         for name, module in views.pages().items()
     }
-    st.navigation(list(pages.values()), position="top").run()
+    # Streamlit serves its default page at the root only, so the overview is there twice.
+    front = st.Page(partial(_frame, _FRONT), title=pages[_FRONT].title, url_path="front", default=True)
+    page = st.navigation([front, *pages.values()], position="top")
+    # One finding has an address of its own, since the menu does nothing on the page that it is on.
+    if "id" in st.query_params and (item := views.pages()[page.url_path or _FRONT].VIEW.item):
+        st.switch_page(pages[item], query_params=st.query_params.to_dict())
+    page.run()

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import Comparison, RunView, Side, StoredResult, Verdict
-from flopwatch_dashboard import formatting, markup
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import Html, Tone, badge, dim, join
+from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
 
 MOST_ROWS = 100
-TONES: dict[Verdict, Tone] = {
+_TONES: dict[Verdict, Tone] = {
     "broke": "bad",
     "slower": "bad",
     "faster": "good",
@@ -55,7 +56,7 @@ def results(context: Context, items: Sequence[StoredResult]) -> None:
 def runs(context: Context, items: Sequence[RunView]) -> None:
     rows = [
         [
-            context.link(formatting.moment(run.started_at), "runs", id=run.id),
+            context.link(formatting.moment(run.started_at), "run", id=run.id),
             join(
                 badge("imported") if run.origin == "imported" else run.purpose,
                 None if run.finished_at else badge("unfinished", "warn"),
@@ -72,11 +73,35 @@ def runs(context: Context, items: Sequence[RunView]) -> None:
     markup.table(["Started", "Purpose", "Device", "Protocol", "Commit", "Branch", "Host", "Note"], rows)
 
 
-def _side(context: Context, side: Side | None, unit: str) -> Html | None:
+def _side(context: Context, item: Comparison, side: Side | None) -> Html | None:
+    """Its speed, and below it what else the verdict rests on."""
     if side is None:
         return None
-    speed = format_speed(side.rate, unit, side.time_s)
-    return context.link(speed or formatting.status(side.status), "result", id=side.id)
+    speed = format_speed(side.rate, item.unit, side.time_s)
+    cards = {each.card for each in (item.base, item.head) if each}
+    details = join(
+        side.ratio and dim(f"ratio {side.ratio:.3f}"),
+        tag("span", f"card {side.card[-8:]}", class_="fw-dim", title=side.card) if side.card and len(cards) > 1 else None,
+    )
+    flags = (tag("div", badge(flag.replace("_", " "), "warn")) for flag in side.flags)
+    link = context.link(speed or formatting.status(side.status), "result", id=side.id)
+    return join(link, tag("div", details), *flags)
+
+
+def speed_change(item: Comparison) -> float | None:
+    """The head's speed over the base's as they were timed, whatever the baseline did."""
+    base, head = item.base, item.head
+    if base and head and base.rate and head.rate:
+        return head.rate / base.rate
+    return base.time_s / head.time_s if base and head and base.time_s and head.time_s else None
+
+
+def verdict(item: Comparison) -> tuple[str, Tone]:
+    """A ratio that moved against the speed is the baseline's doing, or the clock's, and is named so."""
+    factor = speed_change(item)
+    if factor and item.verdict in ("slower", "faster") and (factor < 1) != (item.verdict == "slower"):
+        return ("baseline gained" if item.verdict == "slower" else "baseline lost"), "warn"
+    return item.verdict.replace("_", " "), _TONES.get(item.verdict, "plain")
 
 
 def _change(item: Comparison) -> Html | None:
@@ -84,41 +109,46 @@ def _change(item: Comparison) -> Html | None:
         return None
     low, high = item.speedup_low, item.speedup_high
     bounds = dim(f"({formatting.change(low)} to {formatting.change(high)})") if low and high else None
-    return join(markup.tag("b", formatting.change(item.speedup)), bounds)
+    factor = speed_change(item)
+    timed = factor and item.basis == "ratio" and tag("div", dim(f"of the ratio; speed {formatting.change(factor)}"))
+    return join(tag("b", formatting.change(item.speedup)), bounds, timed or None)
 
 
 def comparisons(
-    context: Context, items: Sequence[Comparison], base: str, head: str, *, omit: str = ""
+    context: Context, items: Sequence[Comparison], base: str, head: str, *, omit: str = "", kind: str = ""
 ) -> None:
     """`base` and `head` title the two sides. `omit` is the column that they make needless."""
-    columns = ["Verdict", "Variant", "Device", "Operation", "Shape", base, head, "Change in speed (95%)"]
-    protocols = {item.protocol for item in items}
-    say_protocols(protocols)
+    columns = ["Verdict", "Variant", "Device", "Operation", "Shape", base, head, "Change (95%)"]
+    several = len({item.protocol for item in items}) > 1
     rows = []
     for item in items[:MOST_ROWS]:
         side = item.head or item.base
+        group = {name: getattr(item, name) for name in ("op", "dtype", "protocol", "origin")}
         rows.append(
             [
-                badge(item.verdict.replace("_", " "), TONES.get(item.verdict, "plain")),
-                side and side.variant,
+                badge(*verdict(item)),
+                side and context.link(side.variant, "kernel", id=side.variant, device=side.device, **group),
                 side and side.device,
-                join(item.op, item.dtype, dim(item.protocol) if len(protocols) > 1 else None),
+                join(item.op, item.dtype, dim(item.protocol) if several else None),
                 formatting.shape(item.shape),
-                _side(context, item.base, item.unit),
-                _side(context, item.head, item.unit),
+                _side(context, item, item.base),
+                _side(context, item, item.head),
                 _change(item),
             ]
         )
     keep = [index for index, column in enumerate(columns) if index > 2 or column != omit]
-    markup.table([columns[i] for i in keep], [[row[i] for i in keep] for row in rows], right=columns[5:])
+    kept = [[row[i] for i in keep] for row in rows]
+    markup.table([columns[i] for i in keep], kept, right=columns[5:], minor=["Operation"], kind=kind)
     say_if_cut(len(items))
+
+
+def explain_verdicts(items: Sequence[Comparison]) -> None:
+    say_protocols(item.protocol for item in items)
     if any(item.origin == "imported" for item in items):
-        markup.note(
-            badge("imported"), "Imported numbers have no interval, so a change in one is \u201cunsure\u201d."
-        )
+        markup.note(badge("imported"), "Imported numbers have no interval, so a change in one is \u201cunsure\u201d.")
     if any(item.basis == "ratio" for item in items):
         markup.note(
-            "Faster and slower mean that the whole interval is beyond 1%. "
-            "Where both sides have the same baseline, the change is that of their ratios to it, "
-            "which cancels the drift of clocks between runs."
+            "Faster and slower mean that the whole interval is beyond 1%. Where both sides have the same",
+            "baseline, the change is that of their ratios to it, which cancels the drift of clocks between runs.",
+            "\u201cBaseline gained\u201d is a ratio that fell while the speed rose.",
         )

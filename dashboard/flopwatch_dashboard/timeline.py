@@ -1,22 +1,26 @@
 """The chart of a figure over commits."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 from flopwatch.core.formatting import format_number
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import Point
-from flopwatch_dashboard import axes, charts, formatting, markup
-from flopwatch_dashboard.charts import layer, tooltip
+from flopwatch.charts import formatting, html, vega
+from flopwatch.schemas.findings import Summary
+from flopwatch_dashboard import axes, markup
+from flopwatch.charts.vega import layer, tooltip
 from flopwatch_dashboard.context import Context
 
 Values = tuple[float | None, float | None, float | None, Mapping[Any, float | None]]
 
 _CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0z"
+SMALL_KEY = "▼ a regression\u2003▲ a speed-up\u2003✕ a failure. A point opens its result."
 _KEY = {
-    "finding": "▼ a finding",
+    "finding": "▼ a regression\u2003▲ a speed-up",
     "failure": "✕ a failure",
-    "change": "┆ host or versions changed",
+    "change": "┆ card, host or versions changed",
     "apart": "╌ the baseline of the variant of that colour",
     "interval": "│ 95% interval",
 }
@@ -49,18 +53,20 @@ def _slots(lines: Mapping[str, Sequence[Point]], by_time: bool) -> dict[str, str
     if by_time:
         runs = {point.run: point for point in sorted(points, key=lambda point: point.started_at)}
         places = {
-            run: charts.slot(i, f"{p.started_at:%b %d %H:%M}") for i, (run, p) in enumerate(runs.items())
+            run: vega.slot(i, f"{p.started_at:%b %d %H:%M}") for i, (run, p) in enumerate(runs.items())
         }
         return {point.id: places[point.run] for point in points}
     order = sorted(points, key=lambda point: point.order)
     shas = dict.fromkeys(point.commit or "" for point in order)
-    places = {sha: charts.slot(index, sha[:7]) for index, sha in enumerate(shas)}
+    places = {sha: vega.slot(index, sha[:7]) for index, sha in enumerate(shas)}
     return {point.id: places[point.commit or ""] for point in points}
 
 
 def _rows(
-    context: Context, name: str, point: Point, figure: str, x: str, finding: str | None
+    context: Context, name: str, point: Point, figure: str, x: str, finding: Summary | None
 ) -> list[dict[str, Any]]:
+    if point.retraction is not None:
+        return []
     value, low, high, of_baselines = values(point, figure)
     commit = f"{(point.commit or 'none')[:8]}{' (dirty)' if point.dirty else ''} {point.subject or ''}"
     date = formatting.moment(point.committed_at or point.started_at)
@@ -76,7 +82,7 @@ def _rows(
     if point.status in FAILURES:
         why = f"{point.status.replace('_', ' ')}: {formatting.first_line(point.reason) or ''}"
         rows.append(row | {"kind": "result", "Value": why, "failed": True})
-    elif value is not None and not point.retraction:
+    elif value is not None:
         bounds = f" ({format_number(low)} to {format_number(high)})" if low and high else ""
         rows.append(
             row | {"kind": "result", "y": value, "Value": f"{format_number(value)}{bounds}", "failed": False}
@@ -87,25 +93,28 @@ def _rows(
     rows += [
         {"kind": "baseline", "x": x, "name": axes.baseline_label(baseline), "y": y, "of": name, "main": not n}
         for n, (baseline, y) in enumerate(of_baselines.items())
-        if y is not None and not point.retraction
+        if y is not None
     ]
     if point.changes:
         rows.append(row | {"kind": "change", "Changed": "; ".join(point.changes)})
     if finding:
-        rows.append(row | {"kind": "finding", "Finding": finding})
+        told = {"Finding": f"{finding.headline} ({finding.state})", "gain": formatting.is_gain(finding)}
+        place = {"url": context.url("finding", id=finding.id), "y": value, "failed": value is None}
+        rows.append(row | {"kind": "finding", **told, **place})
     return rows
 
 
-def draw(
+def _chart(
     context: Context,
     lines: Mapping[str, Sequence[Point]],
     figure: str,
-    title: str,
-    findings: Mapping[str, str],
+    title: str | None,
+    findings: Mapping[str, Summary],
     *,
-    by_time: bool,
-) -> None:
-    """`findings` maps a result's id to the summary of the finding that starts at it."""
+    by_time: bool = False,
+    keyed_baselines: Sequence[str] | None = None,
+) -> tuple[vega.Spec, set[str]] | None:
+    """The chart and the kinds of mark in it. With `keyed_baselines` it is small, and has no legend."""
     slots = _slots(lines, by_time)
     rows = [
         row
@@ -114,14 +123,10 @@ def draw(
         for row in _rows(context, name, point, figure, slots[point.id], findings.get(point.id))
     ]
     if not any(row["kind"] == "result" for row in rows):
-        markup.note("None of these results has that figure.")
-        return
-    kinds = {"failure" if row.get("failed") else row["kind"] for row in rows}
+        return None
+    kinds = {row["kind"] for row in rows} | {"failure" for row in rows if row.get("failed")}
     heights = [row[key] for row in rows for key in ("y", "high") if row.get(key) is not None] or [0, 1]
-    # At least 10% of range, so that noise does not look like a cliff; failures sit on the floor.
-    margin = max((max(heights) - min(heights)) * 0.12, abs(max(heights)) * 0.05) or 1
-    floor = min(heights) - margin
-    floor = max(floor, 0) if min(heights) >= 0 else floor
+    floor, ceiling = vega.span(heights)
     for row in rows:
         if row.get("failed"):
             row["y"] = floor
@@ -134,17 +139,20 @@ def draw(
         kinds.add("apart")
         rows = [row | {"name": row["of"]} if "of" in row else row for row in rows if row.get("main", True)]
     baselines = sorted({row["name"] for row in rows if row["kind"] == "baseline"} - lines.keys())
-    colour, symbol = charts.by_name(list(lines), baselines)
+    colour, symbol = vega.by_name(list(lines), keyed_baselines or baselines)
     places = len(set(slots.values()))
-    x = charts.commit_axis("Run (UTC)" if by_time else "Commit, oldest first", slots.values())
-    y = charts.quantity("y", title, domain=[floor, max(heights) + margin], nice=False, zero=False)
+    x = vega.commit_axis("Run (UTC)" if by_time else "Commit, oldest first", slots.values())
+    y = vega.quantity("y", title, domain=[floor, ceiling], nice=False, zero=False)
+    small = keyed_baselines is not None
+    if small:
+        colour, symbol = colour | {"legend": None}, symbol | {"legend": None}
+        x, y["axis"]["tickCount"] = vega.commit_axis(None, slots.values(), 3), 4
     dot = {"type": "point", "filled": True, "opacity": 1}
     line = layer(
         "line", {"type": "line", "strokeWidth": 1.8}, x=x, y=y | {"aggregate": "median"}, color=colour
     )
-    dashed = {"type": "line", "strokeDash": charts.DASH, "strokeWidth": 2}
-    faint = {"type": "rule", "color": charts.GREY, "strokeDash": [2, 3], "strokeWidth": 2, "opacity": 0.7}
-    flag = dot | {"shape": "triangle-down", "size": 170, "color": charts.ALARM}
+    dashed = {"type": "line", "strokeDash": vega.DASH, "strokeWidth": 2}
+    faint = {"type": "rule", "color": vega.GREY, "strokeDash": [2, 3], "strokeWidth": 2, "opacity": 0.7}
     median = y | {"aggregate": "median"}
     points = layer(
         "result",
@@ -153,12 +161,11 @@ def draw(
         y=y,
         color=colour,
         shape=symbol | {"condition": {"test": "datum.failed", "value": _CROSS}},
-        size={"condition": {"test": "datum.failed", "value": 200}, "value": 70 if places < 60 else 30},
+        size={"condition": {"test": "datum.failed", "value": 200}, "value": 70 if places < 60 and not small else 25},
         tooltip=tooltip("Variant", "Value", "Commit", "Date"),
     )
     optional = {
         "change": layer("change", faint, x=x, tooltip=tooltip("Changed", "Commit")),
-        "finding": layer("finding", flag, x=x, y={"value": 6}, tooltip=tooltip("Finding", "Commit")),
         "baseline": layer("baseline", dashed, x=x, y=median, color=colour),
         "interval": layer(
             "interval",
@@ -172,8 +179,43 @@ def draw(
     layers = [spec for kind, spec in optional.items() if kind in kinds]
     if "baseline" in kinds and places == 1:
         layers.append(
-            layer("baseline", dot | {"size": 160, "shape": charts.DASHES}, x=x, y=median, color=colour)
+            layer("baseline", dot | {"size": 160, "shape": vega.DASHES}, x=x, y=median, color=colour)
         )
-    charts.draw(rows, [*layers, line, charts.clickable(points)], height=400)
+    layers += [line, vega.clickable(points), vega.finding_marks(x, y)]
+    return vega.chart(rows, layers, height=150 if small else 420), kinds
+
+
+def small_chart(
+    context: Context, points: Sequence[Point], figure: str, findings: Mapping[str, Summary], baselines: Sequence[str]
+) -> vega.Spec | None:
+    """One series, among others like it that share the `baseline_key`."""
+    lines = {points[0].variant: points} if points else {}
+    drawn = _chart(context, lines, figure, None, findings, keyed_baselines=baselines)
+    return drawn[0] if drawn else None
+
+
+def baseline_key(baselines: Sequence[str]) -> list[html.Html]:
+    return [
+        html.join(html.tag("b", "╌╌", style=f"color: {colour}"), f"{name}\u2003")
+        for name, colour in zip(baselines, cycle(vega.BASELINE_COLOURS))
+    ]
+
+
+def draw(
+    context: Context,
+    lines: Mapping[str, Sequence[Point]],
+    figure: str,
+    title: str,
+    findings: Mapping[str, Summary],
+    *,
+    by_time: bool,
+) -> None:
+    """`findings` are by the id of the result at which each begins."""
+    drawn = _chart(context, lines, figure, title, findings, by_time=by_time)
+    if drawn is None:
+        markup.note("None of these results has that figure.")
+        return
+    spec, kinds = drawn
+    markup.chart(spec)
     key = [meaning for kind, meaning in _KEY.items() if kind in kinds]
-    markup.note("\u2003".join([*key, "Click a point to open its result."]))
+    markup.note("\u2003".join([*key, "A point opens its result, and a triangle its finding."]))

@@ -15,6 +15,7 @@ import streamlit as st
 from flopwatch.client import ApiError, Client
 from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, names_loopback
 from flopwatch.core.errors import FlopwatchError, InputError
+from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup
 
 COOKIE = "flopwatch_visit"
@@ -105,16 +106,16 @@ def _sign_in() -> None:
 
 def sign_in_form() -> None:
     if refusal := st.session_state.pop("refusal", None):
-        markup.alert(markup.sentence(refusal))
+        markup.alert(html.sentence(refusal))
     with st.form("sign_in", clear_on_submit=True, width=520):
         st.text_input("Token", type="password", key="typed_token", max_chars=200, autocomplete="off")
         st.form_submit_button("Sign in", type="primary", on_click=_sign_in)
-    markup.note("The server's administrator makes one with", markup.tag("code", "flopwatch token create"))
+    markup.note("The server's administrator makes one with", html.tag("code", "flopwatch token create"))
 
 
 def ask_to_sign_in(error: ApiError) -> None:
     if error.code == "bad_token":
         sign_out()
-    message = "Sign in to go on." if error.code == "no_token" else markup.sentence(error.message)
+    message = "Sign in to go on." if error.code == "no_token" else html.sentence(error.message)
     markup.alert(message, tone="warn")
     sign_in_form()

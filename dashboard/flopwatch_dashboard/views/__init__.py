@@ -12,12 +12,14 @@ class View:
     """`order` places it in the menu. One that is not `listed` is reached by links only.
 
     One that is `standalone` belongs to no project: its `render` takes the client, and needs no results.
+    `item` names the view that shows one of a list, to which an address with an `id` is sent on.
     """
 
     title: str
     order: int
     listed: bool = True
     standalone: bool = False
+    item: str | None = None
 
 
 @cache

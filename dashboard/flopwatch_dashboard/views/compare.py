@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from flopwatch.client import ApiError
 from flopwatch.schemas import Comparison
-from flopwatch_dashboard import controls, formatting, markup, pickers, samples, tables, views
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import controls, markup, pickers, samples, tables, views
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import badge
+from flopwatch.charts.html import badge
 
 VIEW = views.View("Compare", 50)
 
@@ -27,15 +29,11 @@ def _show(context: Context, items: Sequence[Comparison], base: str, head: str, o
     if not items:
         markup.note("Neither side has results.")
         return
-    counts = Counter(item.verdict for item in items)
-    markup.line(
-        *(
-            badge(f"{n} {verdict.replace('_', ' ')}", tables.TONES.get(verdict, "plain"))
-            for verdict, n in counts.items()
-        )
-    )
+    counts = Counter(map(tables.verdict, items))
+    markup.line(*(badge(f"{n} {verdict}", tone) for (verdict, tone), n in counts.items()))
     tables.comparisons(context, items, base, head, omit=omit)
-    context.offer_csv("compare", items)
+    tables.explain_verdicts(items)
+    context.export("compare", items)
     pairs = {
         item.head.id: (item.base, item.head, item)
         for item in items[: tables.MOST_ROWS]
@@ -50,14 +48,27 @@ def _show(context: Context, items: Sequence[Comparison], base: str, head: str, o
         if chosen := controls.choose("samples", "Of", {"": "Choose a result"} | labels, width=520):
             before, after, _ = pairs[chosen]
             sides = {"base": before.id, "head": after.id}
-            samples.draw({name: context.client.result(each).samples_s for name, each in sides.items()})
+            timings = {name: context.client.result(each).samples_s for name, each in sides.items()}
+            samples.draw(timings)
+            context.export("samples", [{"side": name, "sample_s": s} for name in timings for s in timings[name]])
+
+
+def _newest_pair(context: Context) -> list[str]:
+    """The newest two neighbouring commits of a device that have a series in common."""
+    pairs = [
+        (newer.order, older.commit, newer.commit)
+        for device in {group.device for group in context.groups}
+        for newer, older in pairwise(context.client.trend(project=context.project.name, device=device, limit=50))
+        if newer.shared
+    ]
+    return list(max(pairs)[1:]) if pairs else []
 
 
 def _commits(context: Context, row: DeltaGenerator) -> None:
     places = pickers.places(context)
     commits = [place for place, label in places.items() if label.startswith(place[:8])]
     newest = next(context.client.runs(project=context.project.name, limit=1), None)
-    usual = commits[:2][::-1]
+    usual = _newest_pair(context) or commits[:2][::-1]
     if newest and newest.dirty and newest.id in places:
         usual = [*commits[:1], newest.id]
     if len(usual) < 2:
@@ -75,7 +86,7 @@ def _commits(context: Context, row: DeltaGenerator) -> None:
     if before and after:
         diff = context.forge_link("(source diff)", "compare", f"{before}...{after}")
         markup.line(
-            context.commit(before), "→", context.commit(after), diff if context.project.forge_url else None
+            context.commit(before), "→", context.commit(after), diff
         )
     _show(context, items, "Base", "Head")
 

@@ -5,9 +5,10 @@ from collections import Counter
 import streamlit as st
 
 from flopwatch.schemas import Standing
-from flopwatch_dashboard import axes, charts, controls, formatting, markup, pickers, tables, views
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import axes, controls, markup, pickers, tables, views, shapes
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import Html, dim, join
+from flopwatch.charts.html import Html, dim, join
 
 VIEW = views.View("Devices", 40)
 
@@ -50,7 +51,7 @@ def render(context: Context) -> None:
     winners = [standing for pair in best.values() for standing in pair.values()]
     pickers.say_origin(winners)
     markup.heading("The best variant on each")
-    charts.across_shapes(context, winners, by="device")
+    shapes.draw(context, winners, by="device")
     rows = []
     for shape, pair in best.items():
         one, other = pair.get(base), pair.get(head)
@@ -64,4 +65,6 @@ def render(context: Context) -> None:
     if shared:
         markup.heading("The same variant on both")
         tables.comparisons(context, shared, base, head, omit="Device")
-    context.offer_csv("devices", standings)
+        tables.explain_verdicts(shared)
+    context.export("standings", standings)
+    context.export("pairs", shared)

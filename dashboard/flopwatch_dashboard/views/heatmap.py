@@ -8,9 +8,10 @@ import streamlit as st
 from flopwatch.core.formatting import format_speed
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
+from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import axes, controls, markup, pickers, views
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import Cell, join, tag
+from flopwatch.charts.html import Cell, join, tag
 
 VIEW = views.View("Heatmap", 20)
 
@@ -33,7 +34,7 @@ def _cell(context: Context, result: StoredResult | None) -> Cell:
     if result.status in FAILURES:
         label, kind = f"✕ {result.status.replace('_', ' ')}", "fw-failed"
     elif result.ratio is None:
-        label = markup.dim(speed or "\u2013")
+        label = html.dim(speed or "\u2013")
     else:
         label = f"{result.ratio:.2f}" if result.ratio >= 0.01 else f"{result.ratio:.1g}"
         label, style = f"{label}{'*' * bool(result.flags)}", shade(result.ratio)
@@ -55,7 +56,7 @@ def _grid(context: Context, results: list[StoredResult]) -> None:
     names = Counter(variant for variant, _, _ in rows)
     body = [
         [
-            join(variant, markup.dim(layout, out_dtype) if names[variant] > 1 else None),
+            join(html.link(variant, context.kernel_url(next(iter(cells.values())))), html.dim(layout, out_dtype) if names[variant] > 1 else None),
             *(_cell(context, cells.get(shape)) for shape in shapes),
         ]
         for (variant, layout, out_dtype), cells in sorted(rows.items(), key=lambda row: -typical(row[1]))
@@ -112,4 +113,4 @@ def render(context: Context) -> None:
         join(*scale, by=""),
         "faster. A cell opens its result; a dash is an unsupported shape, and * a flagged result.",
     )
-    context.offer_csv("heatmap", results)
+    context.export("heatmap", results)

@@ -11,10 +11,10 @@ from flopwatch.core.formatting import (
     format_shape,
 )
 from flopwatch.schemas import Point, SeriesView
-from flopwatch_dashboard import controls, formatting, markup, pickers, resources, tables, timeline, views
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import controls, finding_parts, markup, pickers, resources, tables, timeline, views
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import dim, join
-from flopwatch_dashboard.views.findings import history_marks
+from flopwatch.charts.html import dim, join
 
 VIEW = views.View("History", 10)
 
@@ -47,22 +47,13 @@ def _pick_series(context: Context, filters: dict[str, str]) -> tuple[dict[str, S
     return named, None if only_times else latest[0].unit if latest else "TFLOP/s"
 
 
-def _title(figure: str, backend: str | None) -> str:
-    kind, _, name = figure.partition(":")
-    if kind == "metric" and name in METRICS:
-        return f"{METRICS[name].label} ({METRICS[name].unit})"
-    if kind == "build":
-        return resources.title(name, backend or "")
-    return f"{name} (raw count)" if kind == "counter" else name
-
-
 def _table(context: Context, points: Sequence[Point], figure: str, title: str) -> None:
     extra = [title] if ":" in figure else []
     rows = [
         [
             join(context.commit(point.commit, dirty=point.dirty), formatting.first_line(point.subject, 60)),
             formatting.date(point.committed_at or point.started_at),
-            point.variant,
+            html.link(point.variant, context.kernel_url(point)),
             tables.outcome(context, point),
             point.baseline_rate and f"{format_number(point.baseline_rate)} {point.unit}",
             formatting.ratio(point),
@@ -87,16 +78,11 @@ def render(context: Context) -> None:
         markup.note("Choose a variant.")
         return
 
-    figures = {"rate": unit} if unit else {}
-    figures |= {"ratio": "Ratio to baseline", "best_ratio": "Ratio to the fastest baseline"}
-    figures |= {"roofline_share": "Share of the roofline (%)", "time": "Time (µs)"}
-    for each in chosen.values():
-        figures |= {found.name: _title(found.name, each.backend) for found in client.figures(each.id)}
     branches = {name: name for name in [project.main_branch, *project.branches]} | {
         _BY_TIME: "All runs, by time"
     }
     with second_row:
-        figure = controls.choose("figure", "Figure", figures, width=260)
+        figure, title = pickers.pick_figure(context, unit, [(s.id, s.backend) for s in chosen.values()])
     with first_row:
         branch = controls.choose("branch", "Branch", branches, width=170)
         most = int(controls.choose("last", "Last", ["100", "300", "1000"], width=100))
@@ -119,8 +105,8 @@ def render(context: Context) -> None:
     points = [point for line in lines.values() for point in line]
     points.sort(key=lambda point: (0 if by_time else point.order, point.started_at), reverse=True)
     pickers.say_origin(points)
-    findings: dict[str, str] = {}
-    history_marks(context, points, findings)
-    timeline.draw(context, lines, figure, figures[figure], findings, by_time=by_time)
-    _table(context, points, figure, figures[figure])
-    context.offer_csv("history", points)
+    findings = finding_parts.by_first_result(context, (each.id for each in chosen.values()))
+    timeline.draw(context, lines, figure, title, findings, by_time=by_time)
+    _table(context, points, figure, title)
+    context.export("history", points)
+    context.export("findings", findings.values())

@@ -4,11 +4,13 @@ from collections import defaultdict
 
 import streamlit as st
 
+from flopwatch.analysis.standings import speeds
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import Standing
-from flopwatch_dashboard import axes, controls, formatting, markup, pickers, tables, views
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import axes, controls, markup, pickers, shapes, tables, views
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import badge, dim, join, tag
+from flopwatch.charts.html import badge, dim, join, tag
 
 VIEW = views.View("Leaderboard", 30)
 
@@ -41,7 +43,7 @@ def _ranking(context: Context, board: list[Standing]) -> None:
     rows = [
         [
             f"={standing.rank}" if standing.tied else standing.rank,
-            context.history_link(standing.variant, standing),
+            html.link(standing.variant, context.kernel_url(standing)),
             tables.outcome(context, standing),
             formatting.ratio(standing),
             *_shares(standing),
@@ -53,8 +55,10 @@ def _ranking(context: Context, board: list[Standing]) -> None:
         ]
         for standing in board
     ]
+    scale = speeds(board)
+    of_best = "Of the best, by ratio" if scale and scale[0] == "ratio" else "Of the best, by speed"
     numbers = ["Speed", "Ratio to baseline (95%)", "Of peak", "Of roofline"]
-    markup.table(["Rank", "Variant", *numbers, "Of the best", "Commit"], rows, right=["Rank", *numbers])
+    markup.table(["Rank", "Variant", *numbers, of_best, "Commit"], rows, right=["Rank", *numbers])
 
 
 def render(context: Context) -> None:
@@ -71,9 +75,13 @@ def render(context: Context) -> None:
         boards[format_shape(standing.shape)].append(standing)
     _winners(context, boards)
     markup.note(
-        "Only correct results count. Variants tie if their difference is within its 95% interval, or 1%."
+        "Only correct results count. Variants that share a baseline are ranked by their ratio to it, which",
+        "cancels the drift of clocks, so a lower speed can rank higher. They tie if their difference is within",
+        "its 95% interval, or 1%.",
     )
+    markup.heading("Across sizes")
+    shapes.draw(context, standings)
     markup.heading("All variants at one shape")
-    shapes = {name: formatting.shape(board[0].shape) for name, board in boards.items()}
-    _ranking(context, boards[controls.choose("shape", "Shape", shapes, default="4096x4096x4096", width=300)])
-    context.offer_csv("leaderboard", standings)
+    labels = {name: formatting.shape(board[0].shape) for name, board in boards.items()}
+    _ranking(context, boards[controls.choose("shape", "Shape", labels, default="4096x4096x4096", width=300)])
+    context.export("leaderboard", standings)

@@ -4,14 +4,14 @@ from functools import partial
 
 import streamlit as st
 
-from flopwatch.analysis.counters.catalogue import METRICS, format_metric
-from flopwatch.core.formatting import format_duration, format_interval, format_number, format_speed
-from flopwatch.schemas import Reading, ResultDetail
+from flopwatch.analysis.counters.catalogue import METRICS, format_metric, in_vendors_words
+from flopwatch.core.formatting import format_duration, format_interval, format_number, format_shape, format_speed
+from flopwatch.schemas import Reading, ResultDetail, StoredResult
 from flopwatch.schemas.explanation import Limit
-from flopwatch_dashboard import formatting, markup, provenance, resources, roofline, samples, views
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import finding_parts, markup, provenance, resources, roofline, samples, views
 from flopwatch_dashboard.context import Context
-from flopwatch_dashboard.markup import badge, card, dim, join, tag
-from flopwatch_dashboard.views.findings import result_actions, result_section
+from flopwatch.charts.html import badge, card, dim, join, tag
 
 VIEW = views.View("Result", 100, listed=False)
 
@@ -47,21 +47,30 @@ def _headline(detail: ResultDetail) -> None:
     markup.cards(cards)
 
 
-def _reading(reading: Reading) -> list[object]:
+def _reading(reading: Reading, backend: str | None) -> list[object]:
     metric = METRICS.get(reading.name) if reading.kind == "metric" else None
     ours, theirs = reading.value, reading.baseline_value
     formatted = partial(format_metric, reading.name) if metric else format_number
     return [
-        tag("span", metric.label, title=reading.name) if metric else reading.name,
+        tag("span", in_vendors_words(metric.label, backend), title=reading.name) if metric else reading.name,
         None if ours is None else formatted(ours),
         None if theirs is None else formatted(theirs),
-        dim(reading.note or (metric and metric.reading)),
+        dim(reading.note or (metric and in_vendors_words(metric.reading, backend))),
     ]
 
 
-def _readings(readings: list[Reading], baseline: str | None) -> markup.Html:
-    columns = ["", "Variant", baseline or "Baseline", ""]
-    return markup.table_html(columns, map(_reading, readings), right=columns[1:3])
+def _readings(readings: list[Reading], result: StoredResult) -> html.Html:
+    columns = ["Counter", "Variant", result.baseline or "Baseline", "Meaning"]
+    return html.table(columns, (_reading(each, result.backend) for each in readings), right=columns[1:3], minor=columns[3:])
+
+
+def _stored_counters(context: Context, result: StoredResult) -> None:
+    """Links to the newest counters of this variant and shape, under whichever protocol."""
+    its = {name: getattr(result, name) for name in ("project", "variant", "device", "op", "dtype")}
+    found = context.client.profiled(**its, shape=format_shape(result.shape))
+    if other := max(found, key=lambda each: each.started_at, default=None):
+        counters = context.link("Its newest counters", "result", id=other.id)
+        markup.line(counters, "are of", context.commit(other.commit, dirty=other.dirty), dim(other.protocol))
 
 
 def _counters(context: Context, detail: ResultDetail) -> None:
@@ -70,17 +79,18 @@ def _counters(context: Context, detail: ResultDetail) -> None:
         markup.note(
             "None were collected for this result.", tag("code", "flopwatch profile VARIANT"), "collects them."
         )
+        _stored_counters(context, detail.result)
     metrics = [reading for reading in detail.readings if reading.kind == "metric"]
     absent = [reading for reading in metrics if reading.value is None and reading.baseline_value is None]
-    baseline = detail.result.baseline
+    result = detail.result
     if len(absent) < len(metrics):
-        st.html(_readings([reading for reading in metrics if reading not in absent], baseline))
+        st.html(_readings([reading for reading in metrics if reading not in absent], result))
     if absent:
         markup.folded(
-            f"Metrics without a value ({len(absent)})", _readings(absent, baseline), opened=absent == metrics
+            f"Metrics without a value ({len(absent)})", _readings(absent, result), opened=absent == metrics
         )
     if raw := [reading for reading in detail.readings if reading.kind == "counter"]:
-        markup.folded(f"Raw counters ({len(raw)})", _readings(raw, baseline))
+        markup.folded(f"Raw counters ({len(raw)})", _readings(raw, result))
     for file in detail.attachments:
         with st.container(horizontal=True, vertical_alignment="center"):
             fetch = partial(context.client.attachment, file.id)
@@ -120,6 +130,7 @@ def _limits(context: Context, detail: ResultDetail) -> None:
     explanation = context.client.explanation(detail.result.id)
     if not explanation.limits:
         return
+    context.export("limits", explanation.limits)
     markup.heading("Likely limits")
     markup.note(explanation.summary)
     columns = ["Limit", "Of the time", "Evidence", "Remedy"]
@@ -128,6 +139,22 @@ def _limits(context: Context, detail: ResultDetail) -> None:
     markup.note(
         "Shares are estimates, and overlap because a GPU's units work side by side.", *explanation.notes
     )
+
+
+def _retraction(context: Context, detail: ResultDetail) -> None:
+    result = detail.result
+    if result.retraction is not None:
+        return
+    box = st.expander("Retract this result", on_change="rerun")
+    if box.open:
+        with box, st.form(f"retract:{result.id}", border=False):
+            markup.note("It stays stored, and leaves histories, rankings and analysis for good.")
+            reason = st.text_input("Reason", max_chars=10_000)
+            if st.form_submit_button("Retract"):
+                if reason.strip():
+                    context.client.retract([result.id], reason)
+                    st.rerun()
+                markup.alert("Say what was wrong with it.", tone="warn")
 
 
 def render(context: Context) -> None:
@@ -148,6 +175,8 @@ def render(context: Context) -> None:
         dim(detail.commit and formatting.first_line(detail.commit.subject, 90)),
         "·",
         context.history_link("History", result),
+        "·",
+        html.link("All its shapes", context.kernel_url(result)),
     )
     if result.retraction is not None:
         markup.alert(tag("b", "Retracted:"), result.retraction, tone="warn")
@@ -166,7 +195,9 @@ def render(context: Context) -> None:
         with right if any(timed.values()) else left:
             roofline.draw(detail)
     _limits(context, detail)
-    result_section(context, detail)
+    if findings := [each for each in context.client.findings(series=result.series) if each.result == result.id]:
+        markup.heading("Findings that begin here")
+        finding_parts.table(context, findings)
     if result.status == "ok" and (detail.readings or result.origin == "measured"):
         _counters(context, detail)
     if detail.baselines:
@@ -180,6 +211,10 @@ def render(context: Context) -> None:
         markup.command(detail.repeat)
         if result.dirty:
             markup.note("The tree had uncommitted changes, which are not stored.")
-    result_actions(context, detail)
-    row = result.model_dump(mode="json") | {reading.name: reading.value for reading in detail.readings}
-    context.offer_csv("result", [row | {"sample_s": sample} for sample in detail.samples_s] or [row])
+    _retraction(context, detail)
+    context.export("result", [result.model_dump(mode="json") | detail.telemetry | detail.tuning])
+    timings = [(result.variant, detail.samples_s), *((each.name, each.samples_s) for each in detail.baselines)]
+    context.export("samples", [{"name": name, "sample_s": each} for name, times in timings for each in times])
+    context.export("counters", detail.readings)
+    context.export("kernels", detail.build.kernels if detail.build else [])
+    context.export("versions", [{"name": name, "value": v} for name, v in detail.run.environment.items()])

@@ -3,9 +3,10 @@
 from urllib.parse import urlencode
 
 from flopwatch.client import Client
-from flopwatch.schemas.fleet import Job
-from flopwatch_dashboard import formatting, markup, views
-from flopwatch_dashboard.markup import Tone, badge, join, tag
+from flopwatch.schemas.fleet import Confirmation, Job
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import markup, views
+from flopwatch.charts.html import Tone, badge, join, link, tag
 
 VIEW = views.View("Runners", 80, standalone=True)
 
@@ -19,10 +20,17 @@ _TONES: dict[str, Tone] = {
 }
 
 
+def _subject(job: Job) -> str | None:
+    """The address of the finding that it confirms, or of the commit that it has swept."""
+    if isinstance(job.work, Confirmation):
+        return f"finding?{urlencode({'project': job.project, 'id': job.work.request.finding})}"
+    return f"commit?{urlencode({'project': job.project, 'id': job.work.revision})}" if job.runs else None
+
+
 def _jobs(jobs: list[Job]) -> None:
     def row(job: Job) -> list[object]:
         runs = [
-            tag("a", run[:8], href=f"runs?{urlencode({'project': job.project, 'id': run})}")
+            tag("a", run[:8], href=f"run?{urlencode({'project': job.project, 'id': run})}")
             for run in job.runs
         ]
         return [
@@ -30,7 +38,7 @@ def _jobs(jobs: list[Job]) -> None:
             badge(job.state, _TONES.get(job.state, "plain")),
             job.project,
             job.device,
-            job.summary,
+            link(job.summary, _subject(job)),
             job.runner,
             job.attempts,
             formatting.ago(job.ended_at or job.submitted_at),

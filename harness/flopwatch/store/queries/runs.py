@@ -94,7 +94,8 @@ def list_devices(
             continue
         run = RunView.model_validate(row._asdict())
         tally = select(series.c.variant, results.c.status, func.count()).join_from(results, series)
-        tally = tally.where(results.c.run == run.id).group_by(series.c.variant, results.c.status)
+        tally = tally.where(results.c.run == run.id, results.c.retracted_at.is_(None))
+        tally = tally.group_by(series.c.variant, results.c.status)
         counts = connection.execute(tally).all()
         commit = find_commit(connection, name, run.commit)
         status = DeviceStatus(

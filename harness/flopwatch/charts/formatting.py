@@ -1,11 +1,14 @@
-"""Numbers, shapes and times as the dashboard writes them."""
+"""Numbers, shapes and times as pages show them."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import get_args
 
 from flopwatch.core.formatting import format_interval, format_shape
 from flopwatch.core.records import FAILURES, Shape, Status
 from flopwatch.core.result_view import ResultView
-from flopwatch_dashboard.markup import Html, badge, dim, join, tag
+from flopwatch.schemas.findings import ACTIVE, Kind, Summary
+from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
 
 
 def shape(value: Shape) -> str:
@@ -61,3 +64,22 @@ def ago(value: datetime) -> str:
     if minutes < 120:
         return f"{minutes} min ago"
     return f"{minutes // 60} hours ago" if minutes < 48 * 60 else f"{minutes // 1440} days ago"
+
+
+def is_gain(finding: Summary) -> bool:
+    """A baseline that got faster is a loss of ratio."""
+    if finding.kind == "baseline":
+        return (finding.speedup or 1) < 1
+    return finding.kind == "faster" or (finding.kind == "environment" and (finding.speedup or 1) > 1)
+
+
+def finding_state(finding: Summary) -> Html:
+    tone: Tone = "bad" if finding.state == "confirmed" else "warn"
+    if finding.state not in ACTIVE or finding.kind == "faster":
+        tone = "good" if finding.state in ("fixed", *ACTIVE) else "plain"
+    return badge(finding.state, tone)
+
+
+def worst_first(findings: Iterable[Summary]) -> list[Summary]:
+    """Breakages, then the largest slowdowns."""
+    return sorted(findings, key=lambda each: (get_args(Kind).index(each.kind), -abs((each.speedup or 1) - 1)))

@@ -1,0 +1,56 @@
+"""A run, and what it measured."""
+
+import streamlit as st
+
+from flopwatch.charts import formatting, html, vega
+from flopwatch_dashboard import controls, markup, pickers, provenance, tables, views, shapes
+from flopwatch_dashboard.context import Context
+
+VIEW = views.View("Run", 100, listed=False)
+
+
+def render(context: Context) -> None:
+    if not (run_id := st.query_params.get("id")):
+        markup.note("Choose one in", context.link("Runs", "runs"))
+        return
+    run = context.client.run(run_id)
+    context = context.of(run.project)
+    results = list(context.client.run_results(run.id))
+    device = run.device.name if run.device else None
+    markup.line(
+        html.tag("b", device),
+        f"{run.purpose} of",
+        context.commit(run.commit, dirty=run.dirty),
+        f"on {formatting.moment(run.started_at)}.",
+        context.link(
+            f"Compare with {context.project.main_branch}",
+            "compare",
+            base=context.project.main_branch,
+            head=run.id,
+        )
+        if run.commit
+        else None,
+    )
+    pickers.say_origin(results)
+    if results:
+        kinds = [f"{result.op} {result.dtype or ''}".strip() for result in results]
+        kind = controls.choose("kind", "Chart", list(dict.fromkeys(kinds)), hide_single=True)
+        kept = [r for r, its in zip(results, kinds, strict=True) if its == kind and not r.retraction]
+        shapes.draw(context, kept)
+        tables.results(context, sorted(results, key=lambda result: result.status in ("ok", "unsupported")))
+        context.export("results", results)
+    else:
+        builds = list(context.client.builds(run=run.id))
+        rows = [
+            [
+                b.variant,
+                b.arch,
+                context.link(formatting.status(b.status), "build", id=b.id),
+                formatting.first_line(b.reason),
+            ]
+            for b in builds
+        ]
+        markup.table(["Variant", "Architecture", "Build", "First error"], rows)
+        context.export("builds", builds)
+    provenance.show(context, run)
+    context.export("run", [run.model_dump(mode="json") | {"device": device}])

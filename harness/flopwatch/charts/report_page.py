@@ -1,0 +1,129 @@
+"""The HTML report: one page with the gate, trends, findings and series, which needs no script and no network."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import vl_convert
+
+from flopwatch.analysis.gate_markdown import format_row_change
+from flopwatch.charts import formatting, html, trend, vega
+from flopwatch.charts.html import Html, badge, dim, join, link, tag
+from flopwatch.charts.series_table import series_table
+from flopwatch.core.formatting import format_speed
+from flopwatch.schemas import ProjectView
+from flopwatch.schemas.findings import ACTIVE, Summary
+from flopwatch.schemas.gate import Report
+from flopwatch.schemas.trend import SeriesTrend
+
+MOST_ROWS = 1000
+_PAGE_STYLE = """
+:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; }
+body { max-width: 84rem; margin: 1.5rem auto; padding: 0 1rem; display: flex; flex-direction: column; gap: 1rem;
+  background: light-dark(#fff, #0e1117); }
+a { color: inherit; text-decoration-color: #3d9bd4aa; }
+.fw-charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 30rem), 1fr)); gap: 1rem; }
+.fw-charts svg { width: 100%; height: auto; max-width: 44rem; display: block; }
+.fw-series { max-height: none; }
+"""
+# Greys that can be read on both a light and a dark page.
+_LOOK = {
+    "axis": {"labelColor": vega.GREY, "labelFontSize": 12, "gridColor": "#80808033", "domain": False},
+    "legend": {"labelColor": vega.GREY, "labelFontSize": 13},
+    "view": {"stroke": None},
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`gate` is a report, or why there is none. `trends` are by origin: the two are never drawn together."""
+
+    project: ProjectView
+    gate: Report | str
+    trends: Mapping[str, tuple[trend.Trends, trend.Marks]]
+    findings: Sequence[Summary]
+    series: Sequence[SeriesTrend]
+
+
+def _heading(*content: object) -> Html:
+    return tag("h3", join(*content), class_="fw-heading")
+
+
+def _note(*content: object) -> Html:
+    return tag("p", join(*content), class_="fw-note")
+
+
+def _commit(contents: Contents, sha: str) -> Html:
+    return link(tag("code", sha[:8]), html.forge_url(contents.project.forge_url, "commit", sha))
+
+
+def _gate(contents: Contents) -> list[Html]:
+    report = contents.gate
+    if isinstance(report, str):
+        return [tag("div", f"The gate could not judge. {html.sentence(report)}", class_="fw-alert fw-warn")]
+    verdict = tag("b", "The gate passes:" if report.passed else "The gate fails:")
+    ends = join(_commit(contents, report.head), "against its merge base", _commit(contents, report.base))
+    parts = [tag("div", join(verdict, ends), class_=f"fw-alert fw-{'good' if report.passed else 'bad'}")]
+    parts += [tag("div", html.sentence(each), class_="fw-alert fw-bad") for each in report.problems]
+    parts += [tag("div", html.sentence(each), class_="fw-alert fw-warn") for each in report.warnings]
+    changed = [row for row in report.rows if row.trips or row.verdict != "same"]
+    rows = [
+        [
+            row.variant,
+            row.device,
+            join(formatting.shape(row.shape), dim(row.dtype)),
+            *(format_speed(rate, row.unit, None) for rate in (row.base_rate, row.head_rate)),
+            join(badge("fails", "bad") if row.trips else None, format_row_change(row)),
+            join(row.against and f"against {row.against}", row.note, by="; "),
+        ]
+        for row in changed[:MOST_ROWS]
+    ]
+    columns = ["Variant", "Device", "Shape", "Base", "Head", "Change (95% interval)", "Note"]
+    table = [html.table(columns, rows, right=columns[3:5], kind="fw-tall")] if rows else []
+    cut = f"The first {MOST_ROWS:,} of the others are listed." * (len(changed) > MOST_ROWS)
+    return [*parts, *table, _note(f"{len(report.rows) - len(changed):,} of {len(report.rows):,} are the same.", cut)]
+
+
+def _charts(contents: Contents, trends: trend.Trends, marks: trend.Marks) -> Html:
+    drawn = []
+    for figure, title in trend.TITLES.items():
+        # A drawing links to nothing: vl-convert resolves addresses against a site of its own.
+        if spec := trend.trend_chart(trends, marks, figure, lambda _: None, lambda _: None):
+            drawing = vl_convert.vegalite_to_svg(
+                spec | {"width": 560, "background": "transparent", "config": _LOOK}, allowed_base_urls=[]
+            )
+            drawn.append(tag("div", tag("div", title, class_="fw-name"), Html(drawing)))
+    return tag("div", *drawn, class_="fw-charts")
+
+
+def _findings(contents: Contents) -> Html:
+    rows = [
+        [
+            formatting.finding_state(finding),
+            finding.headline,
+            _commit(contents, finding.commit)
+            if finding.commit
+            else join(_commit(contents, finding.good), "to", _commit(contents, finding.bad)),
+            tag("code", finding.id),
+            finding.note,
+        ]
+        for finding in formatting.worst_first([each for each in contents.findings if each.state in ACTIVE])
+    ]
+    return html.table(["State", "Finding", "Commit", "Id", "Note"], rows) if rows else _note("None is open.")
+
+
+def render(contents: Contents) -> str:
+    title = f"{contents.project.name}: performance over commits"
+    body = [tag("h2", title, class_="fw-title"), *_gate(contents)]
+    for origin, (trends, marks) in contents.trends.items():
+        imported = badge("imported") if origin == "imported" else None
+        body += [_heading(f"Trend of {contents.project.main_branch}", imported)]
+        body += [_charts(contents, trends, marks), _note(trend.KEY)]
+    body += [_heading("Findings"), _findings(contents), _heading("Series, largest drops first")]
+    body.append(series_table(contents.series[:MOST_ROWS], lambda _: None, lambda _: None))
+    if len(contents.series) > MOST_ROWS:
+        body.append(_note(f"These are the first {MOST_ROWS:,}."))
+    body.append(_note(f"Written by flopwatch on {formatting.moment(datetime.now(UTC))}."))
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    style = f"{html.STYLE}<style>{_PAGE_STYLE}</style>"
+    return f'<!doctype html>\n<html lang="en"><head>{head}{tag("title", title)}{style}</head>{tag("body", *body)}</html>\n'
