@@ -24,7 +24,7 @@ COMMITS = [
     *[QUIET] * 3,
     ("blocked: widen the block to 32 columns", {"columns": 32}),
     *[QUIET] * 5,
-    ("avx2: cut the block of K to 8 (a planted regression)", {"BLOCK_K": 8}),
+    ("avx2: cut the block of K to 16 (a planted regression)", {"BLOCK_K": 16}),
 ]
 SHAPES = ["72x72x72", "96x96x96", "120x120x120", "144x144x144"]
 _PRIVATE = {"host": None, "command": None, "log": None}

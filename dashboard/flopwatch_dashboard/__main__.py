@@ -19,6 +19,9 @@ SETTINGS = {
     "logger.hideWelcomeMessage": "true",
     "logger.level": "warning",
     "theme.light.primaryColor": "#0072B2",
+    # style.css has these two as well.
+    "theme.light.backgroundColor": "#ffffff",
+    "theme.dark.backgroundColor": "#171614",
     "theme.dark.primaryColor": "#3D9BD4",
 }
 

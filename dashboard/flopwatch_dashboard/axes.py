@@ -1,16 +1,15 @@
 """Lays shapes out along an axis, and names the baselines that are drawn with them."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import accumulate, pairwise
-from collections.abc import Sequence
 from typing import TypeVar
 
+from flopwatch.charts import formatting
 from flopwatch.core.formatting import format_shape, format_value
 from flopwatch.core.records import Shape
 from flopwatch.schemas import StoredResult
-from flopwatch.charts import formatting, html, vega
-
 
 R = TypeVar("R", bound=StoredResult)
 
@@ -23,7 +22,9 @@ def _follows(before: Shape, after: Shape) -> bool:
     """Whether it is the next size of a sweep: the dimensions that differ all grow by one factor."""
     pairs = [(before.get(name), after.get(name)) for name in before | after]
     factors = {
-        Fraction(new, old) if type(old) is int and type(new) is int and old else 0 for old, new in pairs if old != new
+        Fraction(new, old) if type(old) is int and type(new) is int and old else 0
+        for old, new in pairs
+        if old != new
     }
     return len(factors) == 1 and max(factors) > 1
 
@@ -61,7 +62,11 @@ class ShapeAxis:
         )
 
     def key(self, shape: Shape) -> tuple[str, int, str]:
-        return self._family(shape), math.prod(v for v in shape.values() if type(v) is int), format_shape(shape)
+        return (
+            self._family(shape),
+            math.prod(v for v in shape.values() if type(v) is int),
+            format_shape(shape),
+        )
 
 
 def in_order(results: Sequence[R]) -> list[R]:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from pydantic import BaseModel
 from streamlit.delta_generator import DeltaGenerator
 
+from flopwatch.charts.html import Html, badge, forge_url, join, link, tag
 from flopwatch.client import Client
 from flopwatch.core.csvtext import to_csv
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import DeviceStatus, Group, ProjectView, SeriesView, StoredResult
-from flopwatch.charts.html import Html, badge, forge_url, join, link, tag
 
 GROUP_FIELDS = ("device", "op", "dtype", "protocol", "origin")
 
@@ -74,7 +74,9 @@ class Context:
     def commit(self, sha: str | None, *, dirty: bool = False) -> Html:
         if sha is None:
             return tag("span", "no commit", class_="fw-dim")
-        return join(link(tag("code", sha[:8]), self.commit_url(sha)), badge("dirty", "warn") if dirty else None)
+        return join(
+            link(tag("code", sha[:8]), self.commit_url(sha)), badge("dirty", "warn") if dirty else None
+        )
 
     def export(self, section: str, rows: Rows | Callable[[], Rows]) -> None:
         """Adds a part of the view to its CSV. A function is called only when that is downloaded."""

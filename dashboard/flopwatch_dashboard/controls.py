@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 import streamlit as st
 
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup
 
 _WIDTH = 230

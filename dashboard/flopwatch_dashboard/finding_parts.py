@@ -40,7 +40,9 @@ def table(context: Context, findings: Sequence[Summary]) -> None:
         ]
         for finding in findings
     ]
-    markup.table(["State", "Finding", "Cause", "Protocol", "Found", "Note"], rows, minor=["Protocol", "Found"])
+    markup.table(
+        ["State", "Finding", "Cause", "Protocol", "Found", "Note"], rows, minor=["Protocol", "Found"]
+    )
 
 
 def by_first_result(context: Context, series: Iterable[str]) -> dict[str, Listed]:

@@ -7,9 +7,9 @@ from typing import Any
 import streamlit as st
 
 from flopwatch.analysis.counters.catalogue import METRICS, in_vendors_words
+from flopwatch.charts import formatting, html
 from flopwatch.core.errors import InputError
 from flopwatch.schemas import Group, StoredResult
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import controls, markup, resources, tables
 from flopwatch_dashboard.context import GROUP_FIELDS, Context
 from flopwatch_dashboard.protocols import superseded
@@ -67,7 +67,9 @@ def filter_series(context: Context) -> dict[str, Any]:
         if name != "origin" and (len(values) != 1 or name in st.query_params):
             options = {"": f"All {_LABELS[name].lower()}s"} | options
         width = min(190, 62 + 7 * max(map(len, options.values())))
-        value = controls.choose(name, _LABELS[name], options, default="measured", width=width, bare=True, hide_single=True)
+        value = controls.choose(
+            name, _LABELS[name], options, default="measured", width=width, bare=True, hide_single=True
+        )
         groups = [group for group in groups if value in ("", getattr(group, name))]
         filters[name] = value if value and (len(options) > 1 or name == "origin") else None
     return filters
@@ -87,8 +89,10 @@ def _figure_title(figure: str, backend: str | None) -> str:
     return f"{name} (raw count)" if kind == "counter" else name
 
 
-def pick_figure(context: Context, unit: str | None, series: Iterable[tuple[str, str | None]]) -> tuple[str, str]:
-    """What to draw, and its title. `unit` is that of the rate, if any; `series` are ids with their backends."""
+def pick_figure(
+    context: Context, unit: str | None, series: Iterable[tuple[str, str | None]]
+) -> tuple[str, str]:
+    """What to draw, and its title. `unit` is the rate's, if any; `series` are ids with backends."""
     figures = {"rate": unit} if unit else {}
     figures |= {"ratio": "Ratio to baseline", "best_ratio": "Ratio to the fastest baseline"}
     figures |= {"roofline_share": "Share of the roofline (%)", "time": "Time (µs)"}

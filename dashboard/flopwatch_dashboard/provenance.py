@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import streamlit as st
 
+from flopwatch.charts import formatting
+from flopwatch.charts.html import join, tag
 from flopwatch.core.formatting import format_number
 from flopwatch.schemas import RunView
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import join, tag
 
 
 def show(context: Context, run: RunView, more: Mapping[str, object] | None = None) -> None:

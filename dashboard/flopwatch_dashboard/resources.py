@@ -1,11 +1,11 @@
 """A build's resources and log."""
 
-from flopwatch.core.formatting import format_number
-from flopwatch.schemas import BuildDetail
-from flopwatch.core.result_view import main_loop
-from flopwatch.charts import formatting, html, vega
-from flopwatch_dashboard import markup
+from flopwatch.charts import formatting, html
 from flopwatch.charts.html import Html, badge, join, tag
+from flopwatch.core.formatting import format_number
+from flopwatch.core.result_view import main_loop
+from flopwatch.schemas import BuildDetail
+from flopwatch_dashboard import markup
 
 _WORSE_WHEN_MORE = {"spills": True, "scratch_bytes": True, "occupancy": False}
 
@@ -61,7 +61,9 @@ def show(build: BuildDetail, *, log_open: bool) -> None:
             "Status": None
             if build.status == "ok"
             else html.join(formatting.status(build.status), build.reason),
-            "Longest main loop" if len(build.kernels) > 1 else "Main loop": ", ".join(f"{count} {name}" for name, count in loop.items()),
+            "Longest main loop" if len(build.kernels) > 1 else "Main loop": ", ".join(
+                f"{count} {name}" for name, count in loop.items()
+            ),
             "Compiler": build.compiler,
             "Sources": ", ".join(build.sources),
             "Code hash": build.code_hash and tag("code", build.code_hash[:16]),

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from flopwatch.charts import vega
 from flopwatch.core.formatting import format_number
 from flopwatch.schemas import ResultDetail
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import axes, markup
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from flopwatch.charts import formatting, html, vega
+from flopwatch.charts import vega
 from flopwatch_dashboard import markup
 
 _MOST_POINTS = 500
@@ -26,4 +26,6 @@ def draw(timings: Mapping[str, Sequence[float]]) -> None:
     mark = {"type": "point", "filled": True, "size": 28 if len(rows) > 60 else 60, "opacity": 0.8}
     x = vega.quantity("x", "Sample, in order") | {"axis": {"tickMinStep": 1, "format": "d"}}
     y = vega.quantity("y", f"Time ({unit})", zero=False)
-    markup.chart(vega.chart(rows, [vega.layer("sample", mark, x=x, y=y, color=colour, shape=symbol)], height=300))
+    markup.chart(
+        vega.chart(rows, [vega.layer("sample", mark, x=x, y=y, color=colour, shape=symbol)], height=300)
+    )

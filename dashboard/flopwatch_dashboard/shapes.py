@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from flopwatch.charts import formatting, vega
 from flopwatch.charts.vega import DASH, DASHES, by_name, clickable, layer, quantity, slot, slot_axis, tooltip
 from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import StoredResult
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import axes, markup
 from flopwatch_dashboard.context import Context
 
 
 def draw(context: Context, results: Sequence[StoredResult], *, by: str = "variant") -> None:
-    """Each variant (or device) over the shapes, and each baseline dashed. Lines join only a sweep of sizes."""
+    """Each variant (or device) over the shapes, and each baseline dashed. Lines join only ordered sizes."""
     timed = [result for result in results if result.status == "ok" and (result.rate or result.time_s)]
     if not timed:
         return

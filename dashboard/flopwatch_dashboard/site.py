@@ -4,12 +4,12 @@ from functools import partial
 
 import streamlit as st
 
+from flopwatch.charts import html
+from flopwatch.charts.html import Html, tag
 from flopwatch.client import ApiError, Client, Unreachable
 from flopwatch.core.errors import FlopwatchError
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import controls, markup, views, visitor
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import Html, tag
 
 _FRONT = "overview"
 

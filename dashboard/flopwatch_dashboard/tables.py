@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from flopwatch.charts import formatting
+from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
 from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import Comparison, RunView, Side, StoredResult, Verdict
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
 
 MOST_ROWS = 100
 _TONES: dict[Verdict, Tone] = {
@@ -81,7 +81,9 @@ def _side(context: Context, item: Comparison, side: Side | None) -> Html | None:
     cards = {each.card for each in (item.base, item.head) if each}
     details = join(
         side.ratio and dim(f"ratio {side.ratio:.3f}"),
-        tag("span", f"card {side.card[-8:]}", class_="fw-dim", title=side.card) if side.card and len(cards) > 1 else None,
+        tag("span", f"card {side.card[-8:]}", class_="fw-dim", title=side.card)
+        if side.card and len(cards) > 1
+        else None,
     )
     flags = (tag("div", badge(flag.replace("_", " "), "warn")) for flag in side.flags)
     link = context.link(speed or formatting.status(side.status), "result", id=side.id)
@@ -107,11 +109,13 @@ def verdict(item: Comparison) -> tuple[str, Tone]:
 def _change(item: Comparison) -> Html | None:
     if item.speedup is None:
         return None
-    low, high = item.speedup_low, item.speedup_high
-    bounds = dim(f"({formatting.change(low)} to {formatting.change(high)})") if low and high else None
     factor = speed_change(item)
-    timed = factor and item.basis == "ratio" and tag("div", dim(f"of the ratio; speed {formatting.change(factor)}"))
-    return join(tag("b", formatting.change(item.speedup)), bounds, timed or None)
+    timed = (
+        factor
+        and item.basis == "ratio"
+        and tag("div", dim(f"of the ratio; speed {formatting.change(factor)}"))
+    )
+    return join(formatting.change_within(item.speedup, item.speedup_low, item.speedup_high), timed or None)
 
 
 def comparisons(
@@ -127,7 +131,12 @@ def comparisons(
         rows.append(
             [
                 badge(*verdict(item)),
-                side and context.link(side.variant, "kernel", id=side.variant, device=side.device, **group),
+                side
+                and join(
+                    context.link(side.variant, "kernel", id=side.variant, device=side.device, **group),
+                    tag("div", join(formatting.shape(item.shape), side.device, by=", "), class_="fw-narrow"),
+                    by="",
+                ),
                 side and side.device,
                 join(item.op, item.dtype, dim(item.protocol) if several else None),
                 formatting.shape(item.shape),
@@ -138,17 +147,19 @@ def comparisons(
         )
     keep = [index for index, column in enumerate(columns) if index > 2 or column != omit]
     kept = [[row[i] for i in keep] for row in rows]
-    markup.table([columns[i] for i in keep], kept, right=columns[5:], minor=["Operation"], kind=kind)
+    markup.table([columns[i] for i in keep], kept, right=columns[5:], minor=columns[2:6], kind=kind)
     say_if_cut(len(items))
 
 
 def explain_verdicts(items: Sequence[Comparison]) -> None:
     say_protocols(item.protocol for item in items)
     if any(item.origin == "imported" for item in items):
-        markup.note(badge("imported"), "Imported numbers have no interval, so a change in one is \u201cunsure\u201d.")
+        markup.note(
+            badge("imported"), "Imported numbers have no interval, so a change in one is \u201cunsure\u201d."
+        )
     if any(item.basis == "ratio" for item in items):
         markup.note(
             "Faster and slower mean that the whole interval is beyond 1%. Where both sides have the same",
-            "baseline, the change is that of their ratios to it, which cancels the drift of clocks between runs.",
-            "\u201cBaseline gained\u201d is a ratio that fell while the speed rose.",
+            "baseline, the change is that of their ratios to it, which cancels the drift of clocks",
+            "between runs. \u201cBaseline gained\u201d is a ratio that fell while the speed rose.",
         )

@@ -4,21 +4,23 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
+from flopwatch.analysis.trend import DROP
+from flopwatch.charts import formatting, html, vega
+from flopwatch.charts.trend import FINDINGS_KEY
+from flopwatch.charts.vega import layer, tooltip
 from flopwatch.core.formatting import format_number
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import Point
-from flopwatch.charts import formatting, html, vega
-from flopwatch.schemas.findings import Summary
+from flopwatch.schemas.findings import SPEEDS, Summary
 from flopwatch_dashboard import axes, markup
-from flopwatch.charts.vega import layer, tooltip
 from flopwatch_dashboard.context import Context
 
 Values = tuple[float | None, float | None, float | None, Mapping[Any, float | None]]
 
 _CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0z"
-SMALL_KEY = "▼ a regression\u2003▲ a speed-up\u2003✕ a failure. A point opens its result."
+SMALL_KEY = f"{FINDINGS_KEY}\u2003✕ a failure. A point opens its result."
 _KEY = {
-    "finding": "▼ a regression\u2003▲ a speed-up",
+    "finding": FINDINGS_KEY,
     "failure": "✕ a failure",
     "change": "┆ card, host or versions changed",
     "apart": "╌ the baseline of the variant of that colour",
@@ -52,9 +54,7 @@ def _slots(lines: Mapping[str, Sequence[Point]], by_time: bool) -> dict[str, str
     points = [point for line in lines.values() for point in line]
     if by_time:
         runs = {point.run: point for point in sorted(points, key=lambda point: point.started_at)}
-        places = {
-            run: vega.slot(i, f"{p.started_at:%b %d %H:%M}") for i, (run, p) in enumerate(runs.items())
-        }
+        places = {run: vega.slot(i, f"{p.started_at:%b %d %H:%M}") for i, (run, p) in enumerate(runs.items())}
         return {point.id: places[point.run] for point in points}
     order = sorted(points, key=lambda point: point.order)
     shas = dict.fromkeys(point.commit or "" for point in order)
@@ -62,8 +62,23 @@ def _slots(lines: Mapping[str, Sequence[Point]], by_time: bool) -> dict[str, str
     return {point.id: places[point.commit or ""] for point in points}
 
 
+def _is_gain(finding: Summary, before: Point | None, point: Point) -> bool:
+    """A finding can hold changes both ways, so where this series plainly moved, that decides."""
+    if finding.kind in SPEEDS and before and before.rate and point.rate:
+        factor = point.rate / before.rate
+        if not DROP < factor < 1 / DROP:
+            return factor > 1
+    return formatting.is_gain(finding)
+
+
 def _rows(
-    context: Context, name: str, point: Point, figure: str, x: str, finding: Summary | None
+    context: Context,
+    name: str,
+    point: Point,
+    figure: str,
+    x: str,
+    finding: Summary | None,
+    before: Point | None,
 ) -> list[dict[str, Any]]:
     if point.retraction is not None:
         return []
@@ -98,7 +113,7 @@ def _rows(
     if point.changes:
         rows.append(row | {"kind": "change", "Changed": "; ".join(point.changes)})
     if finding:
-        told = {"Finding": f"{finding.headline} ({finding.state})", "gain": formatting.is_gain(finding)}
+        told = {"Finding": f"{finding.headline} ({finding.state})", "gain": _is_gain(finding, before, point)}
         place = {"url": context.url("finding", id=finding.id), "y": value, "failed": value is None}
         rows.append(row | {"kind": "finding", **told, **place})
     return rows
@@ -119,8 +134,8 @@ def _chart(
     rows = [
         row
         for name, line in lines.items()
-        for point in line
-        for row in _rows(context, name, point, figure, slots[point.id], findings.get(point.id))
+        for before, point in zip([None, *line], line, strict=False)
+        for row in _rows(context, name, point, figure, slots[point.id], findings.get(point.id), before)
     ]
     if not any(row["kind"] == "result" for row in rows):
         return None
@@ -161,7 +176,10 @@ def _chart(
         y=y,
         color=colour,
         shape=symbol | {"condition": {"test": "datum.failed", "value": _CROSS}},
-        size={"condition": {"test": "datum.failed", "value": 200}, "value": 70 if places < 60 and not small else 25},
+        size={
+            "condition": {"test": "datum.failed", "value": 200},
+            "value": 70 if places < 60 and not small else 25,
+        },
         tooltip=tooltip("Variant", "Value", "Commit", "Date"),
     )
     optional = {
@@ -186,7 +204,11 @@ def _chart(
 
 
 def small_chart(
-    context: Context, points: Sequence[Point], figure: str, findings: Mapping[str, Summary], baselines: Sequence[str]
+    context: Context,
+    points: Sequence[Point],
+    figure: str,
+    findings: Mapping[str, Summary],
+    baselines: Sequence[str],
 ) -> vega.Spec | None:
     """One series, among others like it that share the `baseline_key`."""
     lines = {points[0].variant: points} if points else {}

@@ -12,7 +12,9 @@ from flopwatch_dashboard import markup
 from flopwatch_dashboard.context import Context
 
 
-def show(context: Context, filters: Mapping[str, Any], last: int, findings: Sequence[Summary]) -> trend.Trends:
+def show(
+    context: Context, filters: Mapping[str, Any], last: int, findings: Sequence[Summary]
+) -> trend.Trends:
     """Draws a line for each device that has series under the filters, and returns the lines."""
     client, project = context.client, context.project.name
     narrowed = {name: filters[name] for name in ("device", "op", "dtype", "protocol") if filters.get(name)}
@@ -26,8 +28,8 @@ def show(context: Context, filters: Mapping[str, Any], last: int, findings: Sequ
             lines[trend.device_name(device)] = points[::-1]
     if not lines:
         markup.note(
-            f"There is no trend yet. It takes a clean sweep of a commit of {context.project.main_branch}: commit,",
-            "then",
+            f"There is no trend yet. It takes a clean sweep of {context.project.main_branch}:",
+            "commit, then",
             tag("code", "flopwatch run"),
         )
         return lines
@@ -42,9 +44,15 @@ def show(context: Context, filters: Mapping[str, Any], last: int, findings: Sequ
             )
         )
     }
-    for column, (title, spec) in zip(st.columns(len(charts), gap="medium"), charts.items(), strict=True):
+    columns = st.columns(len(charts), gap="medium")
+    key = tag("span", trend.FINDINGS_KEY, class_="fw-aside", title=trend.KEY) if marks else None
+    for column, (title, spec) in zip(columns, charts.items(), strict=True):
         with column:
-            st.html(tag("p", title, class_="fw-chart-title", title=trend.KEY))
+            st.html(
+                tag("p", title, "\u2003", key if column is columns[-1] else None, class_="fw-chart-title")
+            )
             markup.chart(spec)
-    context.export("trend", [{"device": name} | vars(p) for name, line in lines.items() for p in reversed(line)])
+    context.export(
+        "trend", [{"device": name} | vars(p) for name, line in lines.items() for p in reversed(line)]
+    )
     return lines

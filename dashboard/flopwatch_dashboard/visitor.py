@@ -12,10 +12,10 @@ from pathlib import Path
 
 import streamlit as st
 
+from flopwatch.charts import html
 from flopwatch.client import ApiError, Client
 from flopwatch.core.access import LOCAL_TOKEN_VARIABLE, names_loopback
 from flopwatch.core.errors import FlopwatchError, InputError
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup
 
 COOKIE = "flopwatch_visit"

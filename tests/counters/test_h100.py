@@ -1,5 +1,6 @@
 """What `benchmarks/crippled_kernels.py` and a sweep with counters recorded on an H100."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,22 @@ def test_a_rung_that_matches_the_library_has_no_loss_to_explain(explanations):
     assert "multicast" not in [limit.rung for limit in explanations["multicast"].limits]
 
 
+def test_half_idle_tensor_cores_are_no_limit_and_an_h100_is_explained_in_nvidias_words(explanations):
+    explanation = explanations["tensor-core"]
+    assert (explanation.limits[0].title, explanation.limits[0].rung) == (
+        "Shared memory to registers",
+        "wgmma",
+    )
+    assert not any(limit.cause == "math" or limit.rung == "tensor-core" for limit in explanation.limits)
+    texts = [
+        explanation.summary,
+        *explanation.notes,
+        *(row.label + row.reading for row in explanation.metrics),
+    ]
+    texts += [f"{limit.remedy} {limit.evidence}" for limit in explanation.limits]
+    assert re.findall("LDS|VGPR|vgpr|MFMA|CUs|SIMD|chiplet|[Ww]ave|[Ww]orkgroup", " ".join(texts)) == []
+
+
 def test_occupancy_is_only_a_bound_where_the_launch_sizes_lds(explanations):
-    assert "at most 3 waves" in explanations["overlapped"].notes[0]
+    assert "at most 3 warps" in explanations["overlapped"].notes[0]
     assert "at most" not in explanations["tiled"].notes[0]

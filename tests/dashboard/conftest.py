@@ -3,7 +3,27 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.serving import LAPTOP, chromium
+from flopwatch.service.local import LocalService
+from flopwatch.store import open_store
+from tests.support.cli import Cli
+from tests.support.history import demo
+from tests.support.serving import LAPTOP, chromium, serving
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A server with the demo history. A test that needs other results adds a project of its own."""
+    folder = tmp_path_factory.mktemp("site")
+    url = f"sqlite:///{folder}/site.db"
+    with open_store(url) as store:
+        service = LocalService(store)
+        service.ingest(demo(), [])
+        with serving(folder, "--db", url) as addresses:
+            yield addresses | {
+                "service": service,
+                "add": lambda records: service.ingest(records, []),
+                "import": lambda *arguments: Cli(folder)("import", *arguments, "--db", url),
+            }
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,9 @@
-"""Signing in, and the fleet's page, in a real browser."""
+"""Signing in, directly and behind the TLS proxy, and the fleet's page, in a real browser."""
 
 import os
 import socket
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,10 @@ from flopwatch.core.records import new_id
 from flopwatch.store import open_store, tokens
 from flopwatch_dashboard.visitor import connected_users, is_own_browser
 from tests.support.access import make_token
-from tests.support.fleet import offer, submit
+from tests.support.databases import free_port
+from tests.support.fleet import ROOT, end, offer, start_runner, submit, until
 from tests.support.history import HOSTILE
+from tests.support.pages import follow, rows
 from tests.support.records import sweeps
 from tests.support.serving import serving, visit
 
@@ -69,6 +73,66 @@ def test_a_private_dashboard_shows_each_visitor_what_their_own_token_allows(
             sign_in(page, admin)
             expect(body).to_contain_text("1 running, 1 waiting")
             page.context.clear_cookies()
+
+
+@contextmanager
+def tls_proxy(folder, urls):
+    """Caddy with the shipped Caddyfile, on loopback and with a certificate of its own. Gives its address."""
+    port = free_port()
+    site = (ROOT / "ci/server/Caddyfile").read_text()
+    site = site.replace("flopwatch.example.com {", f"localhost:{port} {{\nbind 127.0.0.1\ntls internal")
+    for shipped, name in (("127.0.0.1:8000", "api"), ("127.0.0.1:8501", "dashboard")):
+        site = site.replace(shipped, urls[name].removeprefix("http://"))
+    options = "{\nadmin off\nskip_install_trust\nauto_https disable_redirects\n}\n"
+    (folder / "Caddyfile").write_text(options + site)
+    homes = dict.fromkeys(("XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(folder))
+    process = subprocess.Popen(["caddy", "run"], cwd=folder, env=os.environ | homes)
+    try:
+        until(lambda: process.poll() is not None or any(folder.rglob("localhost.json")))
+        assert process.poll() is None
+        yield f"https://localhost:{port}"
+    finally:
+        end(process)
+
+
+def test_behind_the_tls_proxy_a_visitor_signs_in_and_watches_a_live_runner(browser, postgres_url, tmp_path):
+    expect.set_options(timeout=60_000)
+    with open_store(postgres_url) as store:
+        store.add(sweeps([500]))
+        admin = make_token(store)
+    with (
+        serving(tmp_path, "--db", postgres_url, "--access", "private") as urls,
+        tls_proxy(tmp_path, urls) as address,
+        Client(urls["api"], admin) as client,
+        browser.new_context(ignore_https_errors=True) as context,
+    ):
+        runner, page, asked = start_runner(tmp_path, urls["api"], admin, "rack-7", 0), context.new_page(), []
+        try:
+            visit(page, address)
+            sign_in(page, admin)
+            expect(page.locator(".fw-card")).to_contain_text("MI325X")
+            page.wait_for_function("document.cookie.includes('flopwatch_visit')")
+            assert [each["secure"] for each in context.cookies() if each["name"] == "flopwatch_visit"] == [
+                True
+            ]
+            until(lambda: list(client.runners()))
+            (job,) = submit(client)
+            until(lambda: client.job(job.id).state == "succeeded")
+            visit(page, f"{address}/runners")
+        finally:
+            end(runner)
+        assert rows(page)[0][:3] == ["rack-7", "idle", "MI325X"]
+        follow(page, page.get_by_role("link", name="paired sweep of main"), "Commit")
+        expect(page.get_by_test_id("stMain")).to_contain_text(f"job{job.id}")
+
+        # The API's reference needs no token, and nothing from any other host.
+        page.route(
+            lambda url: not url.startswith(address),
+            lambda route: (asked.append(route.request.url), route.abort()),
+        )
+        page.goto(f"{address}/docs")
+        expect(page.get_by_text("/api/v1/trend", exact=True)).to_be_visible()
+        assert asked == []
 
 
 def test_the_users_who_are_connected_are_known():

@@ -1,7 +1,7 @@
 """The dashboard in a real browser, on a made-up history, the recorded runs and an imported one."""
 
-import csv
 import re
+from collections import Counter
 from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
@@ -10,15 +10,12 @@ from playwright.sync_api import expect
 from flopwatch.client import Client
 from flopwatch.core.paths import bundled
 from flopwatch.core.records import Baseline
-from flopwatch.store import open_store
 from flopwatch_api import server
-from tests.support.cli import Cli
 from tests.support.databases import free_port
-from tests.support.history import HOSTILE, demo
+from tests.support.history import HOSTILE
+from tests.support.pages import exported, follow, pick, points, rows, show
 from tests.support.records import line, make_result, make_run, sha
 from tests.support.serving import serving, settle, visit
-
-expect.set_options(timeout=60_000)
 
 VIEWS = [
     "",
@@ -31,45 +28,6 @@ VIEWS = [
     "builds",
     "runs",
 ]
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    url = f"sqlite:///{folder}/site.db"
-
-    def add(records):
-        with open_store(url) as store:
-            store.add(records)
-
-    add(demo())
-    with serving(folder, "--db", url) as addresses:
-        yield addresses | {
-            "add": add,
-            "import": lambda *arguments: Cli(folder)("import", *arguments, "--db", url),
-        }
-
-
-def show(page, site, view, project="demo"):
-    visit(page, f"{site['dashboard']}/{view}{'&' if '?' in view else '?'}project={quote(project)}")
-    expect(page.locator(".fw-alert.fw-bad:not(:has-text('<img'))")).to_have_count(0, timeout=1)
-
-
-def rows(page, table=0):
-    found = page.locator(".fw-table").nth(table).locator("tbody tr").all_inner_texts()
-    return [[cell.strip() for cell in row.split("\t")] for row in found]
-
-
-def pick(page, label, option):
-    page.get_by_role("combobox", name=re.compile(f"{label}$")).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def exported(page):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="CSV").click()
-    with download.value.path().open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_overview_tells_fresh_from_stale_and_leads_to_a_failure(page, site):
@@ -87,8 +45,9 @@ def test_history_marks_changes_and_a_click_opens_the_point(page, site):
     expect(chart).to_contain_text("TFLOP/s")
     expect(chart).to_contain_text("hipBLASLt (baseline)")
     expect(chart.locator('[aria-label*="rocm: 7.0 → 7.1"]')).to_have_count(1)
-    href = page.get_by_role("link", name=sha(4)[:8]).get_attribute("href")
-    assert href == f"https://forge.invalid/team/kernels/commit/{sha(4)}"
+    assert (
+        page.get_by_role("link", name=sha(4)[:8]).get_attribute("href") == f"commit?project=demo&id={sha(4)}"
+    )
     chart.locator(
         f'[aria-roledescription="point"][aria-label*="Value: 400"][aria-label*="{sha(4)[:8]}"]'
     ).click()
@@ -114,7 +73,7 @@ def test_the_url_restores_what_was_picked(page, site):
     assert [(row[3], row[6]) for row in rows(page)] == [
         ("750 TFLOP/s", hits) for hits in ("73", "\u2013", "71", "70")
     ]
-    assert [row["value"] for row in exported(page)] == ["73.0", "", "71.0", "70.0"]
+    assert [row["value"] for row in exported(page, "history")] == ["73.0", "", "71.0", "70.0"]
 
 
 def test_a_link_to_what_is_not_stored_says_so(page, site):
@@ -122,12 +81,6 @@ def test_a_link_to_what_is_not_stored_says_so(page, site):
     expect(page.get_by_role("alert")).to_contain_text("MI999")
     visit(page, f"{site['dashboard']}/result?id=nope")
     expect(page.get_by_role("alert")).to_have_text("There is no result 'nope'.")
-
-
-@pytest.mark.parametrize("view", [view for view in VIEWS if view != "builds"])
-def test_a_view_with_timings_names_their_protocol(page, site, view):
-    show(page, site, view)
-    expect(page.get_by_test_id("stMain")).to_contain_text("paired/cold/normal/v1")
 
 
 def test_heatmap(page, site):
@@ -142,12 +95,13 @@ def test_heatmap(page, site):
 def test_leaderboard_shows_a_tie(page, site):
     show(page, site, "leaderboard?at=v1.0")
     assert [row[1] for row in rows(page)] == ["twin = tiled tie"] * 2
-    assert [row[0] for row in rows(page, 1)] == ["=1", "=1", "3", "4"]
+    assert [row[0] for row in rows(page, "Of the best, by ratio")] == ["=1", "=1", "3", "4"]
 
 
 def test_devices(page, site):
     show(page, site, "devices?base=MI325X&head=MI350X")
     assert [row[-1] for row in rows(page)] == ["+50.0%"] * 2
+    assert {row["section"] for row in exported(page)} == {"standings", "pairs"}
 
 
 def test_compare_takes_an_uncommitted_run_or_any_revision(page, site):
@@ -176,11 +130,21 @@ def test_result(page, site):
         "--only tiled --shape 4096x4096x4096",
     ):
         expect(page.get_by_test_id("stMain")).to_contain_text(text)
-    assert len(exported(page)) == 3
+    parts = Counter(row["section"] for row in exported(page))
+    assert (parts["samples"], parts["counters"], parts["kernels"]) == (6, 3, 1)
 
 
-@pytest.mark.parametrize("view", [*VIEWS, "result?id=MI325X-5-3-4096", "runs?id=MI325X-5"])
-def test_users_text_stays_text_in_the_page_and_its_export(page, site, view):
+@pytest.mark.parametrize(
+    "view",
+    [
+        *VIEWS,
+        "result?id=MI325X-5-3-4096",
+        "runs?id=MI325X-5",
+        "commit?id=main",
+        f"kernel?id={quote(HOSTILE)}",
+    ],
+)
+def test_a_view_names_its_protocol_and_users_text_stays_text_in_it_and_its_export(page, site, view):
     named = "&" if "?" in view else "?"
     show(
         page,
@@ -189,7 +153,9 @@ def test_users_text_stays_text_in_the_page_and_its_export(page, site, view):
     )
     main = page.get_by_test_id("stMain")
     expect(main).to_contain_text(HOSTILE[:45])
-    assert main.locator("img, .katex, a[href='x'], strong").count() == 0
+    if view != "builds":
+        expect(main).to_contain_text("paired/cold/normal/v1")
+    assert main.locator("img:not(.fw-spark), .katex, a[href='x'], strong").count() == 0
     cells = [cell for row in exported(page) for cell in row.values()]
     assert "'" + HOSTILE in cells
     assert not any(cell.startswith("=") for cell in cells)
@@ -220,40 +186,50 @@ def test_an_empty_database_says_what_to_run_and_offers_the_recorded_runs(page, t
         visit(page, addresses["dashboard"])
         expect(page.get_by_test_id("stMain")).to_contain_text("flopwatch run")
         page.get_by_role("button", name="Load the recorded history").click()
-        expect(page.locator(".fw-card").first).to_contain_text("result")
-        project = next(client.projects()).name
+        expect(page.locator(".fw-card").first).to_contain_text("1 open regression")
+        settle(page)
+        expect(points(page, "avx2 on", "slower").first).to_be_in_viewport()
+        assert rows(page)[0][0] == "avx2" and rows(page)[0][3].startswith("\u22122")
+        project = "flopwatch"
         best = next(client.leaderboard(project=project, op="gemm"))
-        for view in [*VIEWS, f"runs?id={best.run}", f"result?id={best.id}"]:
+        for view in ["", "leaderboard", "builds", f"runs?id={best.run}", f"result?id={best.id}"]:
             show(page, addresses, view, project)
             expect(page.locator(".fw-badge", has_text="imported")).to_have_count(0)
         expect(page.get_by_test_id("stMain")).to_contain_text(best.baseline)
+        # Its counters are under an older version of the protocol than the one that the overview shows.
+        show(page, addresses, "?q=tensor-core+4096", project)
+        follow(page, page.get_by_role("link", name="tensor-core").first, "Kernel")
+        expect(page.get_by_test_id("stMain")).to_contain_text(
+            re.compile("v2.*of its roofline · Registers a thread")
+        )
+        follow(page, page.get_by_role("link", name="Counters"), "Result")
+        assert rows(page, "Limit")[0][0] == "Shared memory to registers"
+        expect(page.get_by_test_id("stMain")).not_to_contain_text(re.compile("LDS|cuda/tensor-core"))
         profiled = "device=H100&dtype=bf16&protocol=paired/cold/normal/v1&figure=metric:mfma_util_pct"
         show(page, addresses, f"history?{profiled}", project)
         expect(page.locator('[aria-roledescription="point"][aria-label*="91.2"]').first).to_be_visible()
 
 
-def test_the_overview_follows_the_version_of_the_protocol_that_the_last_sweep_used(page, tmp_path):
-    url, main = f"sqlite:///{tmp_path}/upgraded.db", page.get_by_test_id("stMain")
+def test_the_overview_follows_the_version_of_the_protocol_that_the_last_sweep_used(page, site):
+    main = page.get_by_test_id("stMain")
 
     def sweep(at, version, *statuses):
-        run = make_run(at, line(at + 1), on=at, protocol=f"paired/cold/normal/v{version}")
+        run = make_run(at, line(at + 1), on=at, project="upgraded", protocol=f"paired/cold/normal/v{version}")
         results = [
             make_result(run, size=1024 << n, status=status, reason=None if status == "ok" else "a lost tile")
             for n, status in enumerate(statuses)
         ]
-        with open_store(url) as store:
-            store.add([run, *results])
+        site["add"]([run, *results])
 
     sweep(0, 1, "ok", "ok", "wrong")
     sweep(1, 2, "ok")
-    with serving(tmp_path, "--db", url) as addresses:
-        show(page, addresses, "")
-        expect(main).to_contain_text("Timing protocol: paired/cold/normal/v2")
-        expect(main).to_contain_text("No variant's latest result is a failure")
-        sweep(2, 1, "ok")
-        show(page, addresses, "")
-        expect(main).to_contain_text("Timing protocol: paired/cold/normal/v1")
-        expect(main).to_contain_text("a lost tile")
+    show(page, site, "", "upgraded")
+    expect(main).to_contain_text("Timing protocol: paired/cold/normal/v2")
+    expect(main).to_contain_text("No variant's latest result is a failure")
+    sweep(2, 1, "ok")
+    show(page, site, "", "upgraded")
+    expect(main).to_contain_text("Timing protocols: paired/cold/normal/v1")
+    expect(main).to_contain_text("a lost tile")
 
 
 def test_every_baseline_is_shown_and_can_be_the_one_to_beat(page, site):

@@ -3,7 +3,6 @@
 import streamlit as st
 
 from flopwatch.client import Client
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup, views, visitor
 
 VIEW = views.View("Account", 90, listed=not visitor.is_local(), standalone=True)

@@ -15,6 +15,8 @@ def render(context: Context) -> None:
         return
     build = context.client.build(build_id)
     context = context.of(build.project)
-    markup.line(tag("b", build.variant), "for", build.arch, "at", context.commit(build.commit, dirty=build.dirty))
+    markup.line(
+        tag("b", build.variant), "for", build.arch, "at", context.commit(build.commit, dirty=build.dirty)
+    )
     resources.show(build, log_open=True)
     context.export("kernels", build.kernels)

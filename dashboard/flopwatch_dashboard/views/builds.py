@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from flopwatch.charts import formatting, vega
+from flopwatch.charts.html import join
 from flopwatch.core.formatting import format_number
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import BuildView
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import controls, markup, resources, tables, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import Html, badge, join
 
 VIEW = views.View("Builds", 60, item="build")
-
 
 
 def _figures(build: BuildView) -> dict[str, float]:
@@ -41,9 +40,13 @@ def _chart(context: Context, builds: Sequence[BuildView], name: str, title: str)
     }
     x = vega.commit_axis("Commit, oldest first", (str(row["x"]) for row in rows))
     y = vega.quantity("y", title)
-    markup.chart(vega.chart(
-        rows, [vega.clickable(vega.layer("build", mark, x=x, y=y, tooltip=vega.tooltip("Value", "Commit")))], height=280
-    ))
+    markup.chart(
+        vega.chart(
+            rows,
+            [vega.clickable(vega.layer("build", mark, x=x, y=y, tooltip=vega.tooltip("Value", "Commit")))],
+            height=280,
+        )
+    )
 
 
 def _table(context: Context, builds: Sequence[BuildView], names: dict[str, str]) -> None:
@@ -60,7 +63,9 @@ def _table(context: Context, builds: Sequence[BuildView], names: dict[str, str])
     markup.table(["Commit", "Build", *names.values()], rows[::-1][: tables.MOST_ROWS], right=names.values())
     tables.say_if_cut(len(rows))
     if (kernels := len(builds[-1].kernels)) > 1:
-        markup.note(f"It has {kernels} kernels. Resources are the worst among them, and the main loop is the longest.")
+        markup.note(
+            f"It has {kernels} kernels. Resources are the worst among them, and the main loop is the longest."
+        )
 
 
 def render(context: Context) -> None:

@@ -44,7 +44,9 @@ def _earlier(context: Context, commit: CommitView, device: str) -> Iterator[str]
         if step is None:
             return
         if step.position is not None:
-            points = context.client.trend(project=step.project, device=device, at=step.sha, limit=_MOST_BASES + 1)
+            points = context.client.trend(
+                project=step.project, device=device, at=step.sha, limit=_MOST_BASES + 1
+            )
             yield from (point.commit for point in points if point.commit != commit.sha)
             return
         if step.swept and step is not commit:
@@ -55,7 +57,9 @@ def _earlier(context: Context, commit: CommitView, device: str) -> Iterator[str]
 def _against_parent(context: Context, commit: CommitView, device: str) -> tuple[str | None, list[Comparison]]:
     """The nearest earlier commit with a series in common, if there is one, and the comparison with it."""
     for base in islice(_earlier(context, commit, device), _MOST_BASES):
-        items = list(context.client.compare(project=commit.project, base=base, head=commit.sha, device=device))
+        items = list(
+            context.client.compare(project=commit.project, base=base, head=commit.sha, device=device)
+        )
         if any(item.base and item.head for item in items):
             return base, [item for item in items if item.head]
     return None, []
@@ -68,7 +72,9 @@ def _section(item: Comparison) -> str:
     return next((title for title, verdicts in _SECTIONS.items() if item.verdict in verdicts), "Unchanged")
 
 
-def _card(context: Context, commit: CommitView, device: str, base: str | None, items: Sequence[Comparison]) -> Html:
+def _card(
+    context: Context, commit: CommitView, device: str, base: str | None, items: Sequence[Comparison]
+) -> Html:
     if base is None:
         return html.card(device, dim("Nothing to compare"), "No commit shortly before it has these series.")
     factors = [factor for item in items if (factor := tables.speed_change(item))]
@@ -85,7 +91,9 @@ def _card(context: Context, commit: CommitView, device: str, base: str | None, i
 def _builds(context: Context, commit: CommitView, bases: Sequence[str]) -> None:
     def at(sha: str) -> dict[tuple[str, str | None, str], BuildView]:
         found = list(context.client.builds(project=commit.project, commit=sha, limit=1000))[::-1]
-        return {(b.variant, b.arch, formatting.shape(b.shape) if b.shape else ""): b for b in found if not b.dirty}
+        return {
+            (b.variant, b.arch, formatting.shape(b.shape) if b.shape else ""): b for b in found if not b.dirty
+        }
 
     builds = at(commit.sha)
     if not builds:
@@ -129,11 +137,15 @@ def render(context: Context) -> None:
         )
     )
     runs = list(client.runs(project=commit.project, commit=commit.sha, limit=1000))
-    swept = {run.device.name for run in runs if run.device and not run.dirty and run.purpose in ("sweep", "import")}
+    swept = {
+        run.device.name for run in runs if run.device and not run.dirty and run.purpose in ("sweep", "import")
+    }
     compared = {device: _against_parent(context, commit, device) for device in sorted(swept)}
     markup.cards(_card(context, commit, device, *pair) for device, pair in compared.items())
     if not swept:
-        markup.note("It has no clean sweep.", tag("code", f"flopwatch run --commits {commit.sha[:12]}"), "makes one.")
+        markup.note(
+            "It has no clean sweep.", tag("code", f"flopwatch run --commits {commit.sha[:12]}"), "makes one."
+        )
     if findings := [each for each in finding_parts.recent(context) if commit.sha in (each.commit, each.bad)]:
         markup.heading("Findings")
         finding_parts.table(context, findings)

@@ -7,12 +7,12 @@ from itertools import pairwise
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from flopwatch.charts import formatting
+from flopwatch.charts.html import badge
 from flopwatch.client import ApiError
 from flopwatch.schemas import Comparison
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import controls, markup, pickers, samples, tables, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import badge
 
 VIEW = views.View("Compare", 50)
 
@@ -50,7 +50,9 @@ def _show(context: Context, items: Sequence[Comparison], base: str, head: str, o
             sides = {"base": before.id, "head": after.id}
             timings = {name: context.client.result(each).samples_s for name, each in sides.items()}
             samples.draw(timings)
-            context.export("samples", [{"side": name, "sample_s": s} for name in timings for s in timings[name]])
+            context.export(
+                "samples", [{"side": name, "sample_s": s} for name in timings for s in timings[name]]
+            )
 
 
 def _newest_pair(context: Context) -> list[str]:
@@ -58,7 +60,9 @@ def _newest_pair(context: Context) -> list[str]:
     pairs = [
         (newer.order, older.commit, newer.commit)
         for device in {group.device for group in context.groups}
-        for newer, older in pairwise(context.client.trend(project=context.project.name, device=device, limit=50))
+        for newer, older in pairwise(
+            context.client.trend(project=context.project.name, device=device, limit=50)
+        )
         if newer.shared
     ]
     return list(max(pairs)[1:]) if pairs else []
@@ -85,9 +89,7 @@ def _commits(context: Context, row: DeltaGenerator) -> None:
     before, after = _sha(context, base), _sha(context, head)
     if before and after:
         diff = context.forge_link("(source diff)", "compare", f"{before}...{after}")
-        markup.line(
-            context.commit(before), "→", context.commit(after), diff
-        )
+        markup.line(context.commit(before), "→", context.commit(after), diff)
     _show(context, items, "Base", "Head")
 
 

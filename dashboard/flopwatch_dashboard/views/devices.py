@@ -4,11 +4,11 @@ from collections import Counter
 
 import streamlit as st
 
-from flopwatch.schemas import Standing
-from flopwatch.charts import formatting, html, vega
-from flopwatch_dashboard import axes, controls, markup, pickers, tables, views, shapes
-from flopwatch_dashboard.context import Context
+from flopwatch.charts import formatting
 from flopwatch.charts.html import Html, dim, join
+from flopwatch.schemas import Standing
+from flopwatch_dashboard import axes, controls, markup, pickers, shapes, tables, views
+from flopwatch_dashboard.context import Context
 
 VIEW = views.View("Devices", 40)
 

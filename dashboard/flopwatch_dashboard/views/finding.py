@@ -13,14 +13,21 @@ from flopwatch.analysis.wording import (
     format_trial,
     in_reading_order,
 )
+from flopwatch.charts import formatting, html
+from flopwatch.charts.html import Html
 from flopwatch.core.errors import FlopwatchError
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import StoredResult
-from flopwatch.schemas.findings import ACTIVE, SETTINGS, STATES, Change, Mark, Difference, Explained, Kind, State, Summary
-from flopwatch.charts import formatting, html, vega
+from flopwatch.schemas.findings import (
+    STATES,
+    Change,
+    Difference,
+    Explained,
+    Mark,
+    Summary,
+)
 from flopwatch_dashboard import finding_parts, markup, tables, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import Html, Tone
 
 VIEW = views.View("Finding", 100, listed=False)
 
@@ -81,7 +88,9 @@ def _series(context: Context, finding: Explained) -> None:
             [
                 context.link(change.variant, "kernel", id=change.variant, **its),
                 html.join(change.op, change.dtype),
-                context.link(formatting.shape(change.shape), "history", **its, shape=shape, variant=change.variant),
+                context.link(
+                    formatting.shape(change.shape), "history", **its, shape=shape, variant=change.variant
+                ),
                 side(change, change.good),
                 side(change, change.bad),
                 formatting.first_line(format_change(change)),
@@ -145,7 +154,13 @@ def render(context: Context) -> None:
     _measured(context, finding)
     markup.heading("Triage")
     events = [
-        [formatting.moment(each.at), each.state, html.join(each.by, each.token and f"({each.token})"), each.note] for each in reversed(finding.events)
+        [
+            formatting.moment(each.at),
+            each.state,
+            html.join(each.by, each.token and f"({each.token})"),
+            each.note,
+        ]
+        for each in reversed(finding.events)
     ]
     markup.table(["When", "State", "By", "Note"], events)
     context.export("finding", [finding.model_dump(mode="json", include=set(Summary.model_fields))])

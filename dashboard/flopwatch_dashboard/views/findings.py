@@ -19,7 +19,9 @@ def render(context: Context) -> None:
     if findings:
         finding_parts.table(context, findings[:MOST_LISTED])
     else:
-        markup.note("There are none. A finding is a change along the main branch, so it takes two clean sweeps.")
+        markup.note(
+            "There are none. A finding is a change along the main branch, so it takes two clean sweeps."
+        )
     if len(findings) > MOST_LISTED:
         markup.note(f"The newest {MOST_LISTED} are shown. The CSV has them all.")
     context.export("findings", lambda: context.client.findings(state=states, project=project))

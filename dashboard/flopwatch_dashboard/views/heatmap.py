@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 
 import streamlit as st
 
+from flopwatch.charts import html
+from flopwatch.charts.html import Cell, join, tag
 from flopwatch.core.formatting import format_speed
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import axes, controls, markup, pickers, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import Cell, join, tag
 
 VIEW = views.View("Heatmap", 20)
 
@@ -56,7 +56,10 @@ def _grid(context: Context, results: list[StoredResult]) -> None:
     names = Counter(variant for variant, _, _ in rows)
     body = [
         [
-            join(html.link(variant, context.kernel_url(next(iter(cells.values())))), html.dim(layout, out_dtype) if names[variant] > 1 else None),
+            join(
+                html.link(variant, context.kernel_url(next(iter(cells.values())))),
+                html.dim(layout, out_dtype) if names[variant] > 1 else None,
+            ),
             *(_cell(context, cells.get(shape)) for shape in shapes),
         ]
         for (variant, layout, out_dtype), cells in sorted(rows.items(), key=lambda row: -typical(row[1]))

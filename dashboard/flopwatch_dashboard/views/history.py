@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from flopwatch.analysis.counters.catalogue import METRICS
+from flopwatch.charts import formatting, html
+from flopwatch.charts.html import dim, join
 from flopwatch.core.formatting import (
     format_number,
     format_shape,
 )
 from flopwatch.schemas import Point, SeriesView
-from flopwatch.charts import formatting, html, vega
-from flopwatch_dashboard import controls, finding_parts, markup, pickers, resources, tables, timeline, views
+from flopwatch_dashboard import controls, finding_parts, markup, pickers, tables, timeline, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import dim, join
 
 VIEW = views.View("History", 10)
 
@@ -63,7 +62,7 @@ def _table(context: Context, points: Sequence[Point], figure: str, title: str) -
         for point in points[:_ROWS]
     ]
     numbers = ["Speed", "Baseline", "Ratio (95%)", *extra]
-    markup.table(["Commit", "Date", "Variant", *numbers, "Environment"], rows, right=numbers)
+    markup.table(["Commit", "Date", "Variant", *numbers, "Environment"], rows, right=numbers, minor=["Date"])
     tables.say_if_cut(len(points), _ROWS)
 
 

@@ -10,7 +10,17 @@ from flopwatch.charts.html import Html, dim, join, tag
 from flopwatch.core.formatting import format_number, format_shape
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import Group, LatestResult, StoredResult
-from flopwatch_dashboard import axes, controls, finding_parts, markup, pickers, resources, tables, timeline, views
+from flopwatch_dashboard import (
+    axes,
+    controls,
+    finding_parts,
+    markup,
+    pickers,
+    resources,
+    tables,
+    timeline,
+    views,
+)
 from flopwatch_dashboard.context import GROUP_FIELDS, Context
 
 VIEW = views.View("Kernel", 100, listed=False)
@@ -23,14 +33,19 @@ def _registers(context: Context, results: Sequence[LatestResult]) -> dict[str | 
     told: dict[str | None, Html] = {}
     for key in {result.build for result in results if result.build}:
         build = context.client.build(key)
-        figures, titles = build_figures([vars(each) for each in build.kernels]), resources.titles(build.backend)
+        figures, titles = (
+            build_figures([vars(each) for each in build.kernels]),
+            resources.titles(build.backend),
+        )
         parts = [f"{titles[n]} {format_number(figures[n])}" for n in ("vgprs", "spills") if figures.get(n)]
         if parts:
             told[key] = context.link(", ".join(parts), "builds", variant=build.variant, arch=build.arch)
     return told
 
 
-def _caption(context: Context, result: LatestResult, registers: Html | None, profiled: StoredResult | None) -> Html:
+def _caption(
+    context: Context, result: LatestResult, registers: Html | None, profiled: StoredResult | None
+) -> Html:
     ratios = [f"{each.ratio:.3f} of {each.name}" for each in result.baselines if each.ratio]
     roofline = result.roofline_share and f"{result.roofline_share:.0%} of its roofline"
     counters = profiled and context.link("Counters", "result", id=profiled.id)
@@ -76,7 +91,9 @@ def render(context: Context) -> None:
     for result in axes.in_order(latest):
         members.setdefault(tuple(getattr(result, name) for name in GROUP_FIELDS), []).append(result)
     groups = [
-        Group.model_validate(dict(zip(GROUP_FIELDS, key, strict=True)) | {"project": project, "series": len(its)})
+        Group.model_validate(
+            dict(zip(GROUP_FIELDS, key, strict=True)) | {"project": project, "series": len(its)}
+        )
         for key, its in members.items()
     ]
     with st.container(horizontal=True):

@@ -5,12 +5,12 @@ from collections import defaultdict
 import streamlit as st
 
 from flopwatch.analysis.standings import speeds
+from flopwatch.charts import formatting, html
+from flopwatch.charts.html import badge, dim, join, tag
 from flopwatch.core.formatting import format_shape
 from flopwatch.schemas import Standing
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import axes, controls, markup, pickers, shapes, tables, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import badge, dim, join, tag
 
 VIEW = views.View("Leaderboard", 30)
 
@@ -76,8 +76,8 @@ def render(context: Context) -> None:
     _winners(context, boards)
     markup.note(
         "Only correct results count. Variants that share a baseline are ranked by their ratio to it, which",
-        "cancels the drift of clocks, so a lower speed can rank higher. They tie if their difference is within",
-        "its 95% interval, or 1%.",
+        "cancels the drift of clocks, so a lower speed can rank higher. They tie if their difference is",
+        "within its 95% interval, or 1%.",
     )
     markup.heading("Across sizes")
     shapes.draw(context, standings)

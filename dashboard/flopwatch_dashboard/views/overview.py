@@ -40,10 +40,15 @@ def _card(
     not_run = tag("span", f"{count(len(status.missing), 'variant')} not run", title=", ".join(status.missing))
     losses = sum(each.device == status.device and not formatting.is_gain(each) for each in findings)
     change = points and change_badge(points[-1].change)
+    at = (
+        context.commit(points[-1].commit) if points and points[-1].commit != run.commit else "its last commit"
+    )
     return html.card(
         join(status.device, badge(state, tone)),
-        join(change, html.dim("at"), context.commit(points[-1].commit)) if change else "",
-        join(formatting.ago(run.started_at), join(context.commit(run.commit, dirty=run.dirty), behind), by=", "),
+        join(change, tag("span", join("in speed at", at), class_="fw-aside")) if change else "",
+        join(
+            formatting.ago(run.started_at), join(context.commit(run.commit, dirty=run.dirty), behind), by=", "
+        ),
         join(
             context.link(count(status.results, "result"), "run", id=run.id),
             tag("b", f"{status.failures} failed") if status.failures else None,
@@ -77,7 +82,10 @@ def _series(context: Context, filters: Mapping[str, Any], last: int) -> None:
     items, more = found[:most], len(found) > most
     drops = sum(worst_change(each) <= DROP for each in items)
     told = f"{drops}{'+' * (more and drops == most)} lost {1 - DROP:.0%} or more"
-    marks = [badge(told, "bad") if drops else None, badge("imported") if filters["origin"] == "imported" else None]
+    marks = [
+        badge(told, "bad") if drops else None,
+        badge("imported") if filters["origin"] == "imported" else None,
+    ]
     title.html(tag("h3", join("Series, largest drops first", *marks), class_="fw-heading"))
     if not items:
         markup.note("No series matches.")
@@ -86,7 +94,7 @@ def _series(context: Context, filters: Mapping[str, Any], last: int) -> None:
     protocols = sorted({each.protocol for each in items if each.protocol})
     markup.note(
         f"These are the first {most:,} series: search, or ask for more rows. The CSV has them all." * more,
-        protocols and f"Timing protocol{'s' * (len(protocols) > 1)}: {', '.join(protocols)}." or None,
+        (protocols and f"Timing protocol{'s' * (len(protocols) > 1)}: {', '.join(protocols)}.") or None,
     )
     context.export("series", lambda: context.client.series_trends(**asked))
 
@@ -113,4 +121,6 @@ def render(context: Context) -> None:
     markup.note(more if active else "None is open.", context.link("All findings", "findings", state="all"))
     failures.show(context)
     context.export("findings", active)
-    context.export("devices", [each.model_dump(mode="json") | {"run": each.run.id} for each in context.devices])
+    context.export(
+        "devices", [each.model_dump(mode="json") | {"run": each.run.id} for each in context.devices]
+    )

@@ -5,13 +5,19 @@ from functools import partial
 import streamlit as st
 
 from flopwatch.analysis.counters.catalogue import METRICS, format_metric, in_vendors_words
-from flopwatch.core.formatting import format_duration, format_interval, format_number, format_shape, format_speed
+from flopwatch.charts import formatting, html
+from flopwatch.charts.html import badge, card, dim, join, tag
+from flopwatch.core.formatting import (
+    format_duration,
+    format_interval,
+    format_number,
+    format_shape,
+    format_speed,
+)
 from flopwatch.schemas import Reading, ResultDetail, StoredResult
 from flopwatch.schemas.explanation import Limit
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import finding_parts, markup, provenance, resources, roofline, samples, views
 from flopwatch_dashboard.context import Context
-from flopwatch.charts.html import badge, card, dim, join, tag
 
 VIEW = views.View("Result", 100, listed=False)
 
@@ -61,7 +67,9 @@ def _reading(reading: Reading, backend: str | None) -> list[object]:
 
 def _readings(readings: list[Reading], result: StoredResult) -> html.Html:
     columns = ["Counter", "Variant", result.baseline or "Baseline", "Meaning"]
-    return html.table(columns, (_reading(each, result.backend) for each in readings), right=columns[1:3], minor=columns[3:])
+    return html.table(
+        columns, (_reading(each, result.backend) for each in readings), right=columns[1:3], minor=columns[3:]
+    )
 
 
 def _stored_counters(context: Context, result: StoredResult) -> None:
@@ -195,7 +203,9 @@ def render(context: Context) -> None:
         with right if any(timed.values()) else left:
             roofline.draw(detail)
     _limits(context, detail)
-    if findings := [each for each in context.client.findings(series=result.series) if each.result == result.id]:
+    if findings := [
+        each for each in context.client.findings(series=result.series) if each.result == result.id
+    ]:
         markup.heading("Findings that begin here")
         finding_parts.table(context, findings)
     if result.status == "ok" and (detail.readings or result.origin == "measured"):
@@ -213,7 +223,10 @@ def render(context: Context) -> None:
             markup.note("The tree had uncommitted changes, which are not stored.")
     _retraction(context, detail)
     context.export("result", [result.model_dump(mode="json") | detail.telemetry | detail.tuning])
-    timings = [(result.variant, detail.samples_s), *((each.name, each.samples_s) for each in detail.baselines)]
+    timings = [
+        (result.variant, detail.samples_s),
+        *((each.name, each.samples_s) for each in detail.baselines),
+    ]
     context.export("samples", [{"name": name, "sample_s": each} for name, times in timings for each in times])
     context.export("counters", detail.readings)
     context.export("kernels", detail.build.kernels if detail.build else [])

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from flopwatch.charts import formatting, html, vega
-from flopwatch_dashboard import controls, markup, pickers, provenance, tables, views, shapes
+from flopwatch.charts import formatting, html
+from flopwatch_dashboard import controls, markup, pickers, provenance, shapes, tables, views
 from flopwatch_dashboard.context import Context
 
 VIEW = views.View("Run", 100, listed=False)

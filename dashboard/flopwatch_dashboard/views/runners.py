@@ -2,11 +2,11 @@
 
 from urllib.parse import urlencode
 
+from flopwatch.charts import formatting
+from flopwatch.charts.html import Tone, badge, join, link, tag
 from flopwatch.client import Client
 from flopwatch.schemas.fleet import Confirmation, Job
-from flopwatch.charts import formatting, html, vega
 from flopwatch_dashboard import markup, views
-from flopwatch.charts.html import Tone, badge, join, link, tag
 
 VIEW = views.View("Runners", 80, standalone=True)
 

@@ -2,8 +2,7 @@
 
 import streamlit as st
 
-from flopwatch.charts import formatting, html, vega
-from flopwatch_dashboard import controls, markup, pickers, provenance, tables, views, shapes
+from flopwatch_dashboard import controls, markup, tables, views
 from flopwatch_dashboard.context import Context
 
 VIEW = views.View("Runs", 70, item="run")

@@ -3,6 +3,7 @@
 A commit's results are an array of `SPEEDS`, with one entry for each series, sorted by `key`.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,8 +16,9 @@ SPEEDS = np.dtype([("key", "<u8"), ("speed", "<f8"), ("ratio", "<f8"), ("unit", 
 Speeds = NDArray[Any]
 Floats = NDArray[np.float64]
 
-# Series are listed in bands: those that lost a tenth, those that lost more than noise, failures, the rest.
+# Series are listed in bands: those that lost a quarter, a tenth, or more than noise; failures; the rest.
 LARGE_DROP, DROP = 0.9, 0.97
+_BANDS = (0.75, LARGE_DROP, DROP)
 
 
 def series_keys(ids: Iterable[str]) -> NDArray[np.uint64]:
@@ -85,7 +87,10 @@ def drops_first(kernels: Sequence[str], worst: Sequence[float], failed: Sequence
 
     `worst` is the lesser of a series' two changes, or NaN.
     """
-    bands = [0 if w <= LARGE_DROP else 1 if w <= DROP else 3 - f for w, f in zip(worst, failed, strict=True)]
+    bands = [
+        bisect_left(_BANDS, w) if w <= DROP else len(_BANDS) + (not f)
+        for w, f in zip(worst, failed, strict=True)
+    ]
     drops = [each if each <= DROP else 1.0 for each in worst]
     deepest: dict[tuple[int, str], float] = {}
     for band, kernel, drop in zip(bands, kernels, drops, strict=True):

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import get_args
 
+from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
 from flopwatch.core.formatting import format_interval, format_shape
 from flopwatch.core.records import FAILURES, Shape, Status
 from flopwatch.core.result_view import ResultView
 from flopwatch.schemas.findings import ACTIVE, Kind, Summary
-from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
 
 
 def shape(value: Shape) -> str:
@@ -16,6 +16,8 @@ def shape(value: Shape) -> str:
         return (
             f"{value['m']}³" if len(set(value.values())) == 1 else format_shape(value).replace("x", "\u00d7")
         )
+    if value.keys() == {"case"}:
+        return str(value["case"])
     return format_shape(value).replace(",", ", ") or "no shape"
 
 
@@ -34,6 +36,11 @@ def share(value: float | None) -> str | None:
 
 def change(factor: float) -> str:
     return f"{factor:,.1f}\u00d7" if factor >= 3 else f"{factor - 1:+.1%}".replace("-", "\u2212")
+
+
+def change_within(factor: float, low: float | None, high: float | None) -> Html:
+    """With its 95% interval, if it has one."""
+    return join(tag("b", change(factor)), dim(f"({change(low)} to {change(high)})") if low and high else None)
 
 
 def status(value: Status) -> Html:

@@ -1,6 +1,6 @@
 """HTML in which users' text stays text: all that is not an `Html` is escaped."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from html import escape
 from pathlib import Path
 from typing import Literal
@@ -16,9 +16,7 @@ class Html(str):
 
 
 def text(content: object) -> Html:
-    return (
-        content if isinstance(content, Html) else Html(escape("" if content is None else str(content)))
-    )
+    return content if isinstance(content, Html) else Html(escape("" if content is None else str(content)))
 
 
 def join(*parts: object, by: str = " ") -> Html:
@@ -63,7 +61,9 @@ def table(
 
     The column that names the rows stays in view as the others scroll. A phone leaves out the `minor` ones.
     """
-    names = next((column for column in columns if column in ("Variant", "Finding") and column not in right), columns[0])
+    names = next(
+        (column for column in columns if column in ("Variant", "Finding") and column not in right), columns[0]
+    )
     marks = {"fw-number": right, "fw-minor": minor, "fw-names": [names]}
     classes = [" ".join(mark for mark in marks if column in marks[mark]) or None for column in columns]
     head = tag(

@@ -1,4 +1,4 @@
-"""The HTML report: one page with the gate, trends, findings and series, which needs no script and no network."""
+"""The HTML report: the gate, trends, findings and series on one page, with no script and no network."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,23 +6,23 @@ from datetime import UTC, datetime
 
 import vl_convert
 
-from flopwatch.analysis.gate_markdown import format_row_change
 from flopwatch.charts import formatting, html, trend, vega
 from flopwatch.charts.html import Html, badge, dim, join, link, tag
 from flopwatch.charts.series_table import series_table
 from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import ProjectView
 from flopwatch.schemas.findings import ACTIVE, Summary
-from flopwatch.schemas.gate import Report
+from flopwatch.schemas.gate import Report, Row
 from flopwatch.schemas.trend import SeriesTrend
 
 MOST_ROWS = 1000
 _PAGE_STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; }
-body { max-width: 84rem; margin: 1.5rem auto; padding: 0 1rem; display: flex; flex-direction: column; gap: 1rem;
-  background: light-dark(#fff, #0e1117); }
+body { max-width: 84rem; margin: 1.5rem auto; padding: 0 1rem; display: flex; flex-direction: column;
+  gap: 1rem; background: light-dark(#fff, #171614); }
 a { color: inherit; text-decoration-color: #3d9bd4aa; }
-.fw-charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 30rem), 1fr)); gap: 1rem; }
+.fw-charts { display: grid; gap: 1rem;
+  grid-template-columns: repeat(auto-fit, minmax(min(100%, 30rem), 1fr)); }
 .fw-charts svg { width: 100%; height: auto; max-width: 44rem; display: block; }
 .fw-series { max-height: none; }
 """
@@ -57,6 +57,11 @@ def _commit(contents: Contents, sha: str) -> Html:
     return link(tag("code", sha[:8]), html.forge_url(contents.project.forge_url, "commit", sha))
 
 
+def _change(row: Row) -> Html:
+    change = formatting.change_within(row.speedup, row.speedup_low, row.speedup_high) if row.speedup else None
+    return join(row.verdict, change)
+
+
 def _gate(contents: Contents) -> list[Html]:
     report = contents.gate
     if isinstance(report, str):
@@ -73,7 +78,7 @@ def _gate(contents: Contents) -> list[Html]:
             row.device,
             join(formatting.shape(row.shape), dim(row.dtype)),
             *(format_speed(rate, row.unit, None) for rate in (row.base_rate, row.head_rate)),
-            join(badge("fails", "bad") if row.trips else None, format_row_change(row)),
+            join(badge("fails", "bad") if row.trips else None, _change(row)),
             join(row.against and f"against {row.against}", row.note, by="; "),
         ]
         for row in changed[:MOST_ROWS]
@@ -81,7 +86,11 @@ def _gate(contents: Contents) -> list[Html]:
     columns = ["Variant", "Device", "Shape", "Base", "Head", "Change (95% interval)", "Note"]
     table = [html.table(columns, rows, right=columns[3:5], kind="fw-tall")] if rows else []
     cut = f"The first {MOST_ROWS:,} of the others are listed." * (len(changed) > MOST_ROWS)
-    return [*parts, *table, _note(f"{len(report.rows) - len(changed):,} of {len(report.rows):,} are the same.", cut)]
+    return [
+        *parts,
+        *table,
+        _note(f"{len(report.rows) - len(changed):,} of {len(report.rows):,} are the same.", cut),
+    ]
 
 
 def _charts(contents: Contents, trends: trend.Trends, marks: trend.Marks) -> Html:
@@ -125,5 +134,5 @@ def render(contents: Contents) -> str:
         body.append(_note(f"These are the first {MOST_ROWS:,}."))
     body.append(_note(f"Written by flopwatch on {formatting.moment(datetime.now(UTC))}."))
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-    style = f"{html.STYLE}<style>{_PAGE_STYLE}</style>"
-    return f'<!doctype html>\n<html lang="en"><head>{head}{tag("title", title)}{style}</head>{tag("body", *body)}</html>\n'
+    head += f"{tag('title', title)}{html.STYLE}<style>{_PAGE_STYLE}</style>"
+    return f'<!doctype html>\n<html lang="en"><head>{head}</head>{tag("body", *body)}</html>\n'

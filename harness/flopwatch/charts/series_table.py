@@ -44,7 +44,9 @@ def change_badge(factor: float | None) -> Html | None:
         return None
     if DROP < factor < 1 / DROP:
         return dim(formatting.change(factor))
-    return badge(formatting.change(factor), "bad" if factor <= LARGE_DROP else "warn" if factor < 1 else "good")
+    return badge(
+        formatting.change(factor), "bad" if factor <= LARGE_DROP else "warn" if factor < 1 else "good"
+    )
 
 
 def _age(item: SeriesTrend) -> Html | None:
@@ -73,9 +75,9 @@ def series_table(
                 join(name, tag("div", link(formatting.shape(item.shape), url), class_="fw-narrow")),
                 join(link(formatting.shape(item.shape), url), dim(item.dtype)),
                 spark and link(spark, url),
-                change_badge(item.change),
+                change_badge(item.change) if item.status == "ok" else formatting.status(item.status),
                 change_badge(item.window_change),
-                speed or formatting.status(item.status),
+                speed,
                 item.ratio and tag("span", f"{item.ratio:.3f}", title=item.baseline),
                 join(item.device, dim(item.protocol) if protocols else None, _age(item)),
             ]

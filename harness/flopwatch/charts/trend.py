@@ -16,14 +16,17 @@ TITLES: dict[Figure, str] = {
     "index": "Speed: geometric mean, 1 at the oldest commit",
     "ratio": "Ratio to the baseline: geometric mean",
 }
-KEY = "▼ a regression\u2003▲ a speed-up\u2003○ no series in common with the commit before"
+FINDINGS_KEY = "▼ a regression\u2003▲ a speed-up"
+KEY = f"{FINDINGS_KEY}\u2003○ no series in common with the commit before"
 
 
 def device_name(device: str | None) -> str:
     return device or "No device"
 
 
-def place_findings(trends: Trends, findings: Sequence[Summary], order_of: Callable[[str], int | None]) -> Marks:
+def place_findings(
+    trends: Trends, findings: Sequence[Summary], order_of: Callable[[str], int | None]
+) -> Marks:
     """Each finding that is not dismissed, at its device's first point that has it.
 
     `order_of` gives the place in the branch of a commit that a bisection named and no sweep measured.
@@ -34,8 +37,15 @@ def place_findings(trends: Trends, findings: Sequence[Summary], order_of: Callab
         if not points or finding.state == "dismissed":
             continue
         point = next((each for each in points if each.commit == finding.bad), None)
-        recent = finding.origin == "measured" and finding.found_at >= (points[0].committed_at or finding.found_at)
-        if point is None and recent and (order := order_of(finding.bad)) is not None and order > points[0].order:
+        recent = finding.origin == "measured" and finding.found_at >= (
+            points[0].committed_at or finding.found_at
+        )
+        if (
+            point is None
+            and recent
+            and (order := order_of(finding.bad)) is not None
+            and order > points[0].order
+        ):
             point = next((each for each in points if each.order >= order), None)
         if point:
             marks.append((device_name(finding.device), point, finding))
@@ -64,7 +74,7 @@ def trend_chart(
         place = {"kind": kind, "name": device, "x": slots[point.commit], "y": getattr(point, figure)}
         return place | {"Device": device, "Commit": commit}
 
-    rows = [
+    rows: list[dict[str, Any]] = [
         row("point", device, point)
         | {"url": commit_url(point.commit), "Value": f"{value:.3f} ({point.series:,} series)"}
         | {"Speed": _change(point), "apart": point.change is None and point is not points[0]}
@@ -105,4 +115,4 @@ def trend_chart(
         vega.clickable(points),
         vega.finding_marks(x, y),
     ]
-    return vega.chart(rows, layers, height=215)
+    return vega.chart(rows, layers, height=230)

@@ -7,7 +7,8 @@ Spec = dict[str, Any]
 
 # Okabe and Ito's colours, less the yellow and the black that one of the two themes would lose.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C6BD8"]
-SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
+# Triangles are for findings.
+SHAPES = ["circle", "square", "diamond", "cross"]
 GREY = "#8A8F98"
 BASELINE_COLOURS = (GREY, "#A9825A", "#5F8F96", "#96709E")
 ALARM, GAIN = "#D55E00", "#009E73"
@@ -50,6 +51,7 @@ def by_name(names: Sequence[str], baselines: Sequence[str] = ()) -> tuple[Spec, 
     legend = {
         "title": None,
         "orient": "bottom",
+        "offset": 6,
         # As many as fit: beside the chart, a legend would leave it no room on a phone.
         "columns": {"expr": f"max(1, floor(width / {40 + 7 * max(map(len, domain), default=0)}))"},
         "labelLimit": 320,
@@ -89,7 +91,7 @@ def chart(rows: Sequence[Mapping[str, Any]], layers: Sequence[Spec], *, height: 
         for spec in layers
         if (values := [row for row in rows if row["kind"] == spec["data"]])
     ]
-    return {"layer": filled, "height": height, "padding": {"top": 6, "bottom": 2}}
+    return {"layer": filled, "height": height, "padding": {"top": 6, "bottom": 2, "right": 4}}
 
 
 def span(values: Sequence[float]) -> list[float]:

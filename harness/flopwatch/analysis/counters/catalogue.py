@@ -1,5 +1,6 @@
 """The derived metrics: one set of names for both vendors."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -71,6 +72,43 @@ METRICS = {
 }
 
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+
+# The texts here and in the remedies use AMD's terms. Longer phrases come first.
+_ON_NVIDIA = {
+    "LDS (shared memory)": "shared memory",
+    "MFMA or tensor cores": "tensor cores",
+    "CUs or SMs": "SMs",
+    "CU or SM": "SM",
+    ", on one chiplet,": "",
+    "limited by vgprs": "limited by registers",
+    "limited by lds": "limited by shared memory",
+    "waves a SIMD": "warps a scheduler",
+    # A wave of workgroups is one on NVIDIA too.
+    "last wave": "last wave",
+    "that wave's": "that wave's",
+    "matrix units": "tensor cores",
+    "VALU instructions": "other arithmetic instructions",
+    "VGPRs": "registers",
+    "LDS": "shared memory",
+    "CUs": "SMs",
+    "CU": "SM",
+    "waves": "warps",
+    "wave": "warp",
+    "workgroups": "blocks",
+    "workgroup": "block",
+}
+_AMD_TERM = re.compile(
+    "|".join(rf"(?:\b|(?=,)){re.escape(term)}(?!\w)" for term in _ON_NVIDIA), re.IGNORECASE
+)
+
+
+def in_vendors_words(text: str, backend: str | None) -> str:
+    """One of our texts, with NVIDIA's terms if the backend is CUDA."""
+    if backend != "cuda":
+        return text
+    terms = {term.lower(): theirs for term, theirs in _ON_NVIDIA.items()}
+    worded = _AMD_TERM.sub(lambda match: terms[match[0].lower()], text)
+    return worded[:1].upper() + worded[1:] if text[:1].isupper() else worded
 
 
 def format_metric(name: str, value: float | None) -> str | None:

@@ -1,10 +1,11 @@
 """Says why a result is as fast as it is, from its timing, its build and its counters."""
 
 from collections.abc import Mapping
+from functools import partial
 
-from flopwatch.analysis.counters.catalogue import METRICS
+from flopwatch.analysis.counters.catalogue import METRICS, in_vendors_words
 from flopwatch.analysis.counters.limits import Facts, find_gap, find_limits, missing_metrics
-from flopwatch.schemas import ResultDetail
+from flopwatch.schemas import ResultDetail, StoredResult
 from flopwatch.schemas.explanation import Explanation, Limit, MetricRow, Roofline, RooflinePoint
 
 _NOT_VALID = "the collection is not valid"
@@ -18,6 +19,19 @@ def _rows(detail: ResultDetail) -> list[MetricRow]:
         for reading in detail.readings
         if reading.kind == "metric" and reading.name in METRICS
     ]
+
+
+def _worded(limit: Limit, result: StoredResult) -> Limit:
+    """In its vendor's terms, and with no rung to see if the result is of that rung."""
+    word = partial(in_vendors_words, backend=result.backend)
+    texts = {
+        "title": word(limit.title),
+        "remedy": word(limit.remedy),
+        "evidence": list(map(word, limit.evidence)),
+    }
+    return limit.model_copy(
+        update=texts | {"rung": None if limit.rung == result.variant.partition("[")[0] else limit.rung}
+    )
 
 
 def _roofline(detail: ResultDetail, sides: list[Mapping[str, float]]) -> Roofline | None:
@@ -81,7 +95,8 @@ def _notes(detail: ResultDetail, metrics: Mapping[str, float], problems: list[st
             spills = f" It spills {kernel.spills} registers." if kernel.spills else ""
             # LDS that is sized at the launch can only lower it.
             waves = f"{'at most ' * (kernel.lds_bytes is None)}{kernel.occupancy} waves a SIMD"
-            notes.append(f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}")
+            note = f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}"
+            notes.append(in_vendors_words(note, result.backend))
     if "blocking_launch" in result.flags:
         notes.append("The launch synchronises: that slows every caller, though not this timing.")
     return list(dict.fromkeys(notes))
@@ -102,6 +117,9 @@ def explain(detail: ResultDetail) -> Explanation:
         limits = find_limits(facts)
         if result.ratio and result.ratio < _BEHIND:
             gap = find_gap(facts, limits, time_s * result.ratio)
+    limits, gap = [_worded(limit, result) for limit in limits], gap and _worded(gap, result)
+    for row in rows:
+        row.label, row.reading = (in_vendors_words(text, result.backend) for text in (row.label, row.reading))
     problems = [
         row.note[0].upper() + row.note[1:] for row in rows if row.note and row.note.startswith(_NOT_VALID)
     ]

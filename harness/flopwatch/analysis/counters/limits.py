@@ -16,6 +16,7 @@ from flopwatch.schemas.explanation import Cause, Limit
 # What an empty kernel takes between two events.
 _LAUNCH_S = 4e-6
 _LEAST_SHARE = 0.1
+_PACE_SETTING = 0.55
 # The L1 takes a contiguous load of a whole wave in this many accesses.
 _CONTIGUOUS_ACCESSES = 16
 # An L1 this idle cannot be what feeds matrix units this busy.
@@ -204,9 +205,12 @@ def find_limits(facts: Facts) -> list[Limit]:
     """The causes that account for a tenth of the time or more, the largest first.
 
     Useful math is no fault. So idle CUs go before it, if they account for most of the time that it leaves.
+    Nor is it a limit while the matrix units of the CUs that have work stand idle about half of the time.
     """
     limits = sorted(_all_limits(facts), key=lambda limit: -limit.share)
     idle = next(limit for limit in limits if limit.cause == "too_few_tiles")
+    if facts.fraction("mfma_util_pct") < _PACE_SETTING * (1 - idle.share):
+        limits = [limit for limit in limits if limit.title != REMEDIES["math"].title]
     if limits[0].title == REMEDIES["math"].title and idle.share > (1 - limits[0].share) / 2:
         limits.sort(key=lambda limit: limit is not idle)
     return [limit for limit in limits if limit.share >= _LEAST_SHARE]
