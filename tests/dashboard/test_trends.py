@@ -1,4 +1,4 @@
-"""The overview, the pages of a commit, a kernel and a finding, and the ways between them, in a real browser."""
+"""The overview, the pages of a commit, a kernel and a finding, and the ways between them."""
 
 import re
 from datetime import UTC, datetime
@@ -200,7 +200,7 @@ def test_an_amd_result_has_its_limit_counters_roofline_and_one_kernels_main_loop
     page.get_by_role("link", name="Its newest counters").click()
     row = page.get_by_role("row").filter(has_text="kernels/rocm/swizzled")
     expect(row).to_contain_text(f"LDS bank conflicts per access: 3 ({HOSTILE}: 0)")
-    expect(points(page, "FLOP/byte: 100;", "TFLOP/s: 200")).to_have_count(1)
+    expect(points(page, "(FLOP/byte): 100;", "TFLOP/s: 200")).to_have_count(1)
     expect(page.get_by_test_id("stMain")).to_contain_text("Roofs: 1307 TFLOP/s and 6.00 TB/s")
     assert rows(page, "Counter")[0][:3] == ["LDS busy", "80.0%", "80.0%"]
     show(page, site, "builds?figure=instructions.mfma", "amd")
