@@ -32,6 +32,7 @@ def main():
         "--databases", nargs="+", choices=["SQLite", "PostgreSQL"], default=["SQLite", "PostgreSQL"]
     )
     parser.add_argument("--rounds", type=int, help="default: 100 for api, 5 for views")
+    parser.add_argument("--only", default="", help="for api and views: those whose name holds this")
     options = parser.parse_args()
     folder, counts = options.folder, options.results
     (folder / "postgres").mkdir(parents=True, exist_ok=True)
@@ -61,9 +62,9 @@ def main():
         elif options.step == "table":
             table(folder, counts)
         elif options.step == "api":
-            api(folder, urls, counts, options.rounds or 100)
+            api(folder, urls, counts, options.rounds or 100, options.only)
         else:
-            views(folder, urls, counts, options.rounds or 5)
+            views(folder, urls, counts, options.rounds or 5, options.only)
 
 
 if __name__ == "__main__":

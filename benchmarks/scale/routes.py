@@ -37,6 +37,11 @@ def routes(client):
         "/commits/{prefix}/results": f"/commits/{newest[:8]}/results",
         "/commits/{branch}/results": "/commits/main/results",
         "/commits/{sha}/results as CSV": f"/commits/{newest}/results?format=csv",
+        "/trend (one device)": "/trend?device=MI325X",
+        "/trend (all devices)": "/trend",
+        "/trend (one variant)": "/trend?device=MI325X&variant=kernel3",
+        "/trend/series": "/trend/series",
+        "/profiled": "/profiled?device=MI325X&variant=kernel3",
         "/results?status=failed": "/results?status=failed",
         "/results/{id}": f"/results/{result.id}",
         "/results/{id}/counters": f"/results/{result.id}/counters",
@@ -71,7 +76,7 @@ def _queue_jobs(db, api_url):
             submit(client, f"commit{number}")
 
 
-def api(folder, urls, counts, rounds):
+def api(folder, urls, counts, rounds, only):
     for kind in dict.fromkeys(kind for kind, _ in urls):
         with ExitStack() as stack:
             served = [
@@ -85,7 +90,7 @@ def api(folder, urls, counts, rounds):
                 if kind == "PostgreSQL":
                     _queue_jobs(urls[kind, count], addresses["api"])
             asked = [routes(client) for client in clients]
-            times = {name: ([], []) for name in asked[0]}
+            times = {name: ([], []) for name in asked[0] if only in name or name == "/health"}
             for _ in range(rounds + 5):
                 for name, sides in times.items():
                     for client, its_routes, side in zip(clients, asked, sides, strict=True):
@@ -98,7 +103,9 @@ def api(folder, urls, counts, rounds):
             name: [statistics.quantiles(side[5:], n=20)[-1] * 1e3 for side in sides]
             for name, sides in times.items()
         }
-        print(f"\n{kind:32} {counts[0]:>10,} {counts[1]:>10,}   growth  over health")
+        print(f"\n{kind:32} {counts[0]:>10,} {counts[1]:>10,}   growth  over health  first")
         health = p95["/health"][1]
         for name, (small, large) in p95.items():
-            print(f"{name:32} {small:7.1f} ms {large:7.1f} ms {large / small:8.2f} {large / health:12.1f}")
+            print(
+                f"{name:32} {small:7.1f} ms {large:7.1f} ms {large / small:8.2f} {large / health:12.1f} {times[name][1][0] * 1e3:5.0f} ms"
+            )

@@ -50,7 +50,7 @@ def empty_page(folder):
             process.terminate()
 
 
-def views(folder, urls, counts, rounds):
+def views(folder, urls, counts, rounds, only):
     for kind in dict.fromkeys(kind for kind, _ in urls):
         with (
             serving(folder, "--db", urls[kind, counts[1]]) as served,
@@ -77,6 +77,9 @@ def views(folder, urls, counts, rounds):
             }
             pages["result"] = f"{served['dashboard']}/result?id={result.id}"
             pages["a finding"] = f"{served['dashboard']}/findings?id={finding['id']}"
+            pages["a commit"] = f"{served['dashboard']}/commit?id=main"
+            pages["a kernel"] = f"{served['dashboard']}/kernel?id=kernel9"
+            pages = {k: url for k, url in pages.items() if only in k or k in ("empty page", "bare frame")}
             page = browser.new_page(viewport=LAPTOP)
             times = {name: [] for name in pages}
             for _ in range(rounds + 1):
@@ -86,6 +89,10 @@ def views(folder, urls, counts, rounds):
                     visit(page, url)
                     times[name].append(time.perf_counter() - start)
         medians = {name: statistics.median(each[1:]) for name, each in times.items()}
-        print(f"\n{kind}, {counts[1]:,} results: median time to be ready, and over the empty page's")
+        print(
+            f"\n{kind}, {counts[1]:,} results: median time to be ready, over the empty page's and the frame's"
+        )
         for name, median in medians.items():
-            print(f"{name:14} {median:6.2f} s {median / medians['empty page']:6.2f}")
+            print(
+                f"{name:14} {median:6.2f} s {median / medians['empty page']:6.2f} {median / medians['bare frame']:6.2f}"
+            )

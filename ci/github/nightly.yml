@@ -107,7 +107,7 @@ jobs:
           FLOPWATCH_SOURCE: ${{ vars.FLOPWATCH_SOURCE }}
         run: |
           python3 -m pip install --quiet --no-deps --ignore-requires-python --target "$RUNNER_TEMP/installer" "$FLOPWATCH_SOURCE"
-          python3 "$RUNNER_TEMP/installer/bin/flopwatch-install" "$RUNNER_TEMP/venv" "" "$FLOPWATCH_SOURCE"
+          python3 "$RUNNER_TEMP/installer/bin/flopwatch-install" "$RUNNER_TEMP/venv" report "$FLOPWATCH_SOURCE"
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - name: Findings, and the gate against the last sweep
         env:
@@ -116,4 +116,9 @@ jobs:
           printf '\n## Findings\n\n' >> "$GITHUB_STEP_SUMMARY"
           flopwatch findings | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
           # 3 is the first night, with nothing to compare. A night with no results has failed its sweep.
-          flopwatch report | tee -a "$GITHUB_STEP_SUMMARY" || [ $? = 3 ]
+          flopwatch report --html "$RUNNER_TEMP/report.html" | tee -a "$GITHUB_STEP_SUMMARY" || [ $? = 3 ]
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: ${{ runner.temp }}/report.html

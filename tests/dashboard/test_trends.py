@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from flopwatch.core.records import Build, KernelResources, Profile
+from flopwatch.core.records import Build, Commit, End, KernelResources, Profile
 from tests.support.history import HOSTILE
 from tests.support.nights import Nights
 from tests.support.pages import exported, follow, pick, points, rows, show
@@ -205,3 +205,24 @@ def test_an_amd_result_has_its_limit_counters_roofline_and_one_kernels_main_loop
     assert rows(page, "Counter")[0][:3] == ["LDS busy", "80.0%", "80.0%"]
     show(page, site, "builds?figure=instructions.mfma", "amd")
     expect(points(page, "Value: 24;")).to_have_count(1)
+
+
+def test_the_html_report_has_the_gate_trends_and_findings_and_needs_no_network(
+    page, site, repo, cli, tmp_path
+):
+    commits, page_file = [], tmp_path / "out" / "report.html"
+    for at, speed in enumerate([500] * 5 + [400]):
+        head = repo.commit(f"commit {at}", {"flopwatch.toml": f'name = "nightly"\n# {at}\n'})
+        commits.append(Commit(sha=head, parents=[each.sha for each in commits[-1:]], subject=HOSTILE))
+        run = make_run(0, commits, on=at, commit=head, project="nightly")
+        result = make_result(run, speed, variant=HOSTILE, spread=0.001)
+        site["add"]([run, result, End(run=run.id, finished_at=run.started_at)])
+    cli("report", "--html", page_file, "--server", site["api"], status=1)
+    asked = []
+    page.on("request", lambda request: asked.append(request.url.partition(":")[0]))
+    page.goto(page_file.as_uri())
+    expect(page.locator(".fw-alert").first).to_contain_text("The gate fails")
+    assert rows(page, "Base")[0][:5] == [HOSTILE, "MI325X", "4096³ bf16", "500 TFLOP/s", "400 TFLOP/s"]
+    assert rows(page, "Id")[0][1].endswith("20% slower at 4096x4096x4096")
+    assert (points(page, "Value: 0.800").count(), points(page, "Finding:").count()) == (1, 2)
+    assert set(asked) <= {"file", "data"} and page.locator("script, img:not(.fw-spark)").count() == 0

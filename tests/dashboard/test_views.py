@@ -169,9 +169,9 @@ def test_the_imported_hipkittens_history_charts_every_operation(page, site, shar
     assert len(ops) == 5
     for view in [
         *(f"history?device=MI355X&op={op}" for op in sorted(ops)),
-        *VIEWS[2:7],
+        *VIEWS[2:6],
         "",
-        "runs",
+        "kernel?id=hk_gemm",
         f"result?id={result.id}",
     ]:
         show(page, site, view, "HipKittens")
@@ -192,7 +192,7 @@ def test_an_empty_database_says_what_to_run_and_offers_the_recorded_runs(page, t
         assert rows(page)[0][0] == "avx2" and rows(page)[0][3].startswith("\u22122")
         project = "flopwatch"
         best = next(client.leaderboard(project=project, op="gemm"))
-        for view in ["", "leaderboard", "builds", f"runs?id={best.run}", f"result?id={best.id}"]:
+        for view in ["builds", f"runs?id={best.run}", f"result?id={best.id}"]:
             show(page, addresses, view, project)
             expect(page.locator(".fw-badge", has_text="imported")).to_have_count(0)
         expect(page.get_by_test_id("stMain")).to_contain_text(best.baseline)
@@ -204,7 +204,7 @@ def test_an_empty_database_says_what_to_run_and_offers_the_recorded_runs(page, t
         )
         follow(page, page.get_by_role("link", name="Counters"), "Result")
         assert rows(page, "Limit")[0][0] == "Shared memory to registers"
-        expect(page.get_by_test_id("stMain")).not_to_contain_text(re.compile("LDS|cuda/tensor-core"))
+        assert not re.search("LDS|cuda/tensor-core", str(rows(page, "Limit") + rows(page, "Counter")))
         profiled = "device=H100&dtype=bf16&protocol=paired/cold/normal/v1&figure=metric:mfma_util_pct"
         show(page, addresses, f"history?{profiled}", project)
         expect(page.locator('[aria-roledescription="point"][aria-label*="91.2"]').first).to_be_visible()

@@ -127,7 +127,7 @@ def render(context: Context) -> None:
     if not (finding_id := st.query_params.get("id")):
         markup.note("Choose one in", context.link("Findings", "findings"))
         return
-    finding = context.client.finding(finding_id)
+    finding = context.client.finding(finding_id, limit=_MOST_SERIES)
     context = context.of(finding.project)
     markup.line(formatting.finding_state(finding), html.tag("b", finding.headline))
     cause = finding_parts.cause(context, finding)

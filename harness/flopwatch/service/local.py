@@ -18,6 +18,7 @@ from flopwatch.core.errors import Conflict, InputError
 from flopwatch.core.limits import HOLD_S
 from flopwatch.core.records import Record, Retraction
 from flopwatch.schemas import (
+    CommitView,
     Group,
     LatestResult,
     Page,
@@ -65,6 +66,10 @@ class LocalService:
 
     def projects(self) -> Iterator[ProjectView]:
         return self._items(commits.list_projects)
+
+    def commit(self, revision: str, project: str | None = None) -> CommitView:
+        with self.store.read() as connection:
+            return commits.resolve(connection, revision, project)
 
     def groups(self, project: str | None = None) -> Iterator[Group]:
         return self._items(series.list_groups, project)

@@ -1,3 +1,5 @@
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,14 +24,25 @@ def command(
             help="Also hold it against a release, or `best`: the best level so far. Repeatable.",
         ),
     ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", dir_okay=False, help="Also write one page with the gate, trends and findings."
+        ),
+    ] = None,
     kernels: KernelsOption = None,
     server: ServerOrDbOption = None,
     db: DbOption = None,
     as_json: JsonOption = False,
 ) -> int:
     """Compare a commit's results with its merge base's, in Markdown. Exits with 1 if the gate trips."""
-    report = gate_report(
-        Project.find(kernels), head, base, destination_of(context, server, db), against or ()
-    )
+    project, destination = Project.find(kernels), destination_of(context, server, db)
+    judge = partial(gate_report, project, head, base, destination, against or ())
+    if html:
+        from flopwatch.workflows.html_report import judge_and_write
+
+        report = judge_and_write(judge, html, project.name, destination)
+    else:
+        report = judge()
     answer(as_json, vars(report) | {"markdown": render(report)}, render(report))
     return 0 if report.passed else 1
