@@ -106,6 +106,5 @@ def api(folder, urls, counts, rounds, only):
         print(f"\n{kind:32} {counts[0]:>10,} {counts[1]:>10,}   growth  over health  first")
         health = p95["/health"][1]
         for name, (small, large) in p95.items():
-            print(
-                f"{name:32} {small:7.1f} ms {large:7.1f} ms {large / small:8.2f} {large / health:12.1f} {times[name][1][0] * 1e3:5.0f} ms"
-            )
+            ratios, first = f"{large / small:8.2f} {large / health:12.1f}", times[name][1][0] * 1e3
+            print(f"{name:32} {small:7.1f} ms {large:7.1f} ms {ratios} {first:5.0f} ms")

@@ -93,6 +93,5 @@ def views(folder, urls, counts, rounds, only):
             f"\n{kind}, {counts[1]:,} results: median time to be ready, over the empty page's and the frame's"
         )
         for name, median in medians.items():
-            print(
-                f"{name:14} {median:6.2f} s {median / medians['empty page']:6.2f} {median / medians['bare frame']:6.2f}"
-            )
+            ratios = (f"{median / medians[other]:6.2f}" for other in ("empty page", "bare frame"))
+            print(f"{name:14} {median:6.2f} s", *ratios)
