@@ -20,6 +20,9 @@ class BadModule(Exception):
 class Compiler(ABC):
     """A kernel compiler. It must take GCC's -I, -D, -o, -MD and -MF."""
 
+    # Flags that give a source the headers which the vendor's run-time compiler gives it unasked.
+    implicit_headers: Sequence[str] = ()
+
     @property
     @abstractmethod
     def version(self) -> str:
@@ -48,6 +51,10 @@ class Compiler(ABC):
     def inspect(self, module: Path, log: str, arch: str) -> list[KernelResources]:
         """The resources of each kernel in a built module. May raise `BadModule`."""
         return []
+
+    def assembly(self, module: Path, arch: str) -> str:
+        """The listing of a built module's kernels. Empty if there is no disassembler, or no device code."""
+        return ""
 
 
 @dataclass(frozen=True)

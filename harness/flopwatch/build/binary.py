@@ -41,8 +41,8 @@ def failed_build(log: str, compiler: Compiler, fallback: str) -> Artifact:
     )
 
 
-def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Artifact:
-    """Reads a built module: its name, and its kernels' resources."""
+def inspect_module(module: Path, log: str, compiler: Compiler, arch: str, *, imported: bool) -> Artifact:
+    """Reads a built module: its name, and its kernels' resources. Unless `imported`, any ELF file will do."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -52,8 +52,11 @@ def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Art
             sections = {section.name: section for section in elf.iter_sections()}
             symbols = sections[".dynstr"].data() if ".dynstr" in sections else b""
         name = re.search(rb"\0PyInit_(\w+)\0", symbols)
-        if name is None:
-            raise BadModule("it defines no Python module: add PYBIND11_MODULE(kernel, m) { m.def(...); }")
+        if name is None and imported:
+            raise BadModule(
+                "it defines no Python module: add PYBIND11_MODULE(kernel, m) { m.def(...); }, or in the "
+                "manifest give a bare kernel's 'grid' and 'block', or set build_only"
+            )
         kernels = compiler.inspect(module, log, arch)
     except (BadModule, ELFError) as error:
         reason = f"{module.name} is not usable: {error}"
@@ -62,7 +65,7 @@ def inspect_module(module: Path, log: str, compiler: Compiler, arch: str) -> Art
         status="ok",
         log=clip_log(log),
         path=module,
-        module=name[1].decode(),
+        module=name[1].decode() if name else module.name,
         compiler=compiler.version,
         kernels=kernels,
     )

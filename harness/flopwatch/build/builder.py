@@ -27,6 +27,8 @@ def _build(recipe: Recipe, backend: Backend, compiler: Compiler | None, runner: 
         else:
             assert compiler is not None
             artifact = (build_makefile if manifest.module else build_compiled)(recipe, compiler, runner)
+            if manifest.adapter and artifact.status == "ok":
+                artifact = build_python(recipe, artifact)
     except InputError as error:
         return Artifact(status="build_failed", reason=error.message)
     artifact.code_hash = code_hash(recipe, artifact) if artifact.status == "ok" else None

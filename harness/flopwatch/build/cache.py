@@ -101,14 +101,14 @@ class CacheSlot:
             for _, folder in _last_used_first(self._folder.glob("*/")):
                 with suppress(OSError, ValueError):
                     entry = _Entry.model_validate_json((folder / "entry.json").read_bytes())
-                    module = entry.artifact.path and folder / entry.artifact.path
+                    found = entry.artifact.in_folder(folder)
                     if (
                         all(content_hash(self._tree / name) == stored for name, stored in entry.files.items())
                         and self._namesakes(entry.files) == entry.namesakes
-                        and (module is None or module.is_file())
+                        and all(path.is_file() for path in found.modules.values())
                     ):
                         os.utime(folder)
-                        return entry.artifact.model_copy(update={"path": module, "cached": True})
+                        return found.model_copy(update={"cached": True})
         return None
 
     def store(self, artifact: Artifact, read: Iterable[Path], started_ns: int, *, reusable: bool) -> Artifact:
@@ -126,11 +126,10 @@ class CacheSlot:
         with _locked(fcntl.LOCK_SH):
             self._folder.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(dir=self._folder))
-        if artifact.path:
-            artifact.path = Path(shutil.move(artifact.path, folder))
+        for path in artifact.modules.values():
+            shutil.move(path, folder)
         if reusable and not edited:
-            stored = artifact.model_copy(update={"path": artifact.path and Path(artifact.path.name)})
-            entry = _Entry(files=files, namesakes=self._namesakes(files), artifact=stored)
-            (folder / "draft").write_text(entry.model_dump_json())
+            entry = _Entry(files=files, namesakes=self._namesakes(files), artifact=artifact.in_folder(Path()))
+            (folder / "draft").write_text(entry.model_dump_json(exclude_defaults=True))
             (folder / "draft").replace(folder / "entry.json")
-        return artifact
+        return artifact.in_folder(folder)

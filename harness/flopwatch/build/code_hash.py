@@ -19,6 +19,7 @@ from flopwatch.core.paths import bundled
 _NOT_THE_CALL = {
     *("format", "name", "description", "tags", "baseline", "archs", "multiple_of", "shapes", "supports"),
     *("source", "module", "make", "flags", "include_dirs", "params", "tune", "env"),
+    *("renamed_from", "adapter", "accepts"),
 }
 # Device code is hashed kernel by kernel. Unwinding tables follow from the code.
 _NOT_HOST_CODE = re.compile(r"\.hip_?[fF]at|\.nv_?[fF]at|__nv_|\.eh_frame")
@@ -34,14 +35,16 @@ _ALLOCATED = 2
 
 def code_hash(recipe: Recipe, artifact: Artifact) -> str | None:
     variant = recipe.variant
-    code = artifact.code_hash if variant.is_python else _compiled_code(artifact, variant.tree)
+    code = [] if variant.is_python else [_compiled_code(artifact, variant.tree)]
+    if variant.is_python or variant.manifest.adapter:
+        code.append(artifact.code_hash)
     operation = _operation(recipe)
-    if code is None or operation is None:
+    if None in code or operation is None:
         return None
     call = variant.manifest.model_dump(exclude=_NOT_THE_CALL, exclude_defaults=True)
     named = (Path(variant.folder, value) for value in recipe.environment().values())
     data = [content_hash(path) for path in named if os.path.isfile(path)]  # noqa: PTH113
-    return digest(code, operation, call, recipe.values, recipe.environment(Path("/")), data) + VERSION
+    return digest(*code, operation, call, recipe.values, recipe.environment(Path("/")), data) + VERSION
 
 
 def _operation(recipe: Recipe) -> object:
@@ -49,16 +52,16 @@ def _operation(recipe: Recipe) -> object:
     operation = recipe.variant.operation
     if operation.source is None or operation.source.parent == bundled("kernels") / "ops":
         return operation.name, sorted(operation.options)
-    return read_program(operation.source, [], recipe.variant.tree).hash
+    return read_program([operation.source], [], recipe.variant.tree).hash
 
 
 def _compiled_code(artifact: Artifact, tree: Path) -> str | None:
-    assert artifact.path is not None
-    own = (tree / name for name in artifact.sources if "site-packages" not in name)
+    own = (tree / name for name in artifact.sources if "site-packages" not in name and name[-3:] != ".py")
     if any(_OPENS_FILES.search(COMMENT.sub(" ", path.read_text(errors="replace"))) for path in own):
         return None
-    host, device = _host_code(artifact.path, tree), [kernel.code_hash for kernel in artifact.kernels]
-    return digest(host, sorted(map(str, device))) if host and all(device) else None
+    host = [_host_code(path, tree) for path in artifact.modules.values()]
+    device = [kernel.code_hash for kernel in artifact.kernels]
+    return digest(*host, sorted(map(str, device))) if all(host) and all(device) else None
 
 
 def _host_code(module: Path, tree: Path) -> str | None:
@@ -68,6 +71,8 @@ def _host_code(module: Path, tree: Path) -> str | None:
     hashed = hashlib.sha256()
     with module.open("rb") as file:
         elf: Any = ELFFile(file)
+        if not elf.get_section_by_name(".dynsym"):
+            return None
         names = elf.get_section_by_name(".dynstr").data()
         if re.search(rb"\$\{?ORIGIN|flopwatch-make-|" + re.escape(os.fsencode(tree)) + rb"(?!/\.)", names):
             return None

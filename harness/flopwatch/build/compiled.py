@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from flopwatch.backends.base import Compiler
 from flopwatch.build.artifact import Artifact
 from flopwatch.build.binary import (
@@ -57,6 +59,19 @@ def python_includes() -> list[str]:
     return [python, *_multiarch_includes(Path(python)), pybind11.get_include()]
 
 
+def _launcher(source: str, kernel: str) -> str:
+    """A file that makes a Python module of a source's bare kernel."""
+    text = (
+        f'#include <flopwatch/bare_kernel.h>\n#include "{source}"\n#line 1 "variant.toml, key entry"\n'
+        f"PyMODINIT_FUNC PyInit_bare_kernel() {{ return flopwatch::bare::make_module(&{kernel}); }}\n"
+    )
+    path = cache_dir("launchers") / f"{digest(text)}.cpp"
+    with FileLock(f"{path}.lock"):
+        if not path.is_file():
+            path.write_text(text)
+    return str(path)
+
+
 def build_compiled(recipe: Recipe, compiler: Compiler, runner: CommandRunner) -> Artifact:
     variant, manifest = recipe.variant, recipe.variant.manifest
     assert manifest.source is not None
@@ -68,7 +83,12 @@ def build_compiled(recipe: Recipe, compiler: Compiler, runner: CommandRunner) ->
         *map(recipe.expand, manifest.flags),
     ]
     # It runs in the variant's folder on relative paths, so that __FILE__ is the same in every checkout.
-    command = compiler.command(os.path.join(".", recipe.expand(manifest.source)), recipe.arch, flags)  # noqa: PTH118
+    source = os.path.join(".", recipe.expand(manifest.source))  # noqa: PTH118
+    if manifest.grid:
+        source, flags = _launcher(source, manifest.entry), [*flags, "-I."]
+    elif manifest.build_only:
+        flags += compiler.implicit_headers
+    command = compiler.command(source, recipe.arch, flags)
     environment = child_environment() | recipe.environment()
     place = os.path.relpath(variant.folder, variant.tree)
     key = (
@@ -78,6 +98,7 @@ def build_compiled(recipe: Recipe, compiler: Compiler, runner: CommandRunner) ->
         PYTHON_ABI,
         manifest.env,
         compiler_variables(environment),
+        *["build only"] * manifest.build_only,
     )
     searched = [variant.folder, *((variant.folder / folder).resolve() for folder in includes)]
     slot = CacheSlot(key, variant.tree, searched)
@@ -95,7 +116,7 @@ def build_compiled(recipe: Recipe, compiler: Compiler, runner: CommandRunner) ->
         log = f"$ {shlex.join(command)}\n{output}"
         read = read_dependencies(dependencies, variant.folder)
         if status == 0 and module.is_file():
-            artifact = inspect_module(module, log, compiler, recipe.arch)
+            artifact = inspect_module(module, log, compiler, recipe.arch, imported=not manifest.build_only)
             mark_dynamic_lds(artifact.kernels, read)
         else:
             artifact = failed_build(

@@ -36,8 +36,7 @@ _PRODUCTS = (".so", ".o", ".d", ".log", ".pyc")
 
 
 def build_makefile(recipe: Recipe, compiler: Compiler, runner: CommandRunner) -> Artifact:
-    variant, name = recipe.variant, recipe.variant.manifest.module
-    assert name is not None
+    variant, manifest = recipe.variant, recipe.variant.manifest
     if shutil.which("make") is None:
         raise EnvironmentFailure("make is not on PATH: install it (apt install make)", code="no_compiler")
     with tempfile.TemporaryDirectory(prefix="flopwatch-make-") as temporary:
@@ -62,21 +61,22 @@ def build_makefile(recipe: Recipe, compiler: Compiler, runner: CommandRunner) ->
         _, plan = runner.run([*make, "--dry-run"], folder, environment)
         key = (
             portable(_without_log_names(plan)),
-            name,
+            manifest.module,
             os.path.relpath(variant.folder, variant.tree),
             _programs(plan, environment["PATH"]),
             compiler.identity(recipe.arch),
             recipe.arch,
             PYTHON_ABI,
             {key: portable(value) for key, value in compiler_variables(environment).items()},
-            variant.manifest.env,
+            manifest.env,
+            *["build only"] * manifest.build_only,
         )
         slot = CacheSlot(key, variant.tree, [variant.folder])
         if cached := slot.find():
             return cached
 
         _, reads = runner.run([*make, "--dry-run", "--debug=v"], folder, environment)
-        outputs = _clear_outputs(shadow, plan, name)
+        outputs = _clear_outputs(shadow, plan, manifest.modules)
         # GCC, also under nvcc, and Clang each list what they include when these are set.
         rules, headers = scratch / "gcc.d", scratch / "clang.headers"
         tracing = {
@@ -87,14 +87,25 @@ def build_makefile(recipe: Recipe, compiler: Compiler, runner: CommandRunner) ->
         status, output = runner.run(make, folder, environment | tracing | {"TMPDIR": str(scratch)})
         log = portable(f"$ {shlex.join(make)}\n{output}")
         # A compiler piped into tee fails with status 0.
-        built = _modules(name, [*outputs, *sorted(folder.rglob(f"{name}*"))])
-        if not built or status != 0 or _COMPILE_ERROR.search(output):
-            return failed_build(
-                log, compiler, f"make ended with status {status} and no {name}*.so: check the key 'module'"
-            )
+        built = {
+            name: _modules(name, [*outputs, *sorted(folder.rglob(f"{name}*"))]) for name in manifest.modules
+        }
+        missing = next((name for name, paths in built.items() if not paths), None)
+        if missing or status != 0 or _COMPILE_ERROR.search(output):
+            lacks = f" and no {missing}*.so: check the key 'module'" if missing else ""
+            return failed_build(log, compiler, f"make ended with status {status}{lacks}")
 
-        read = shadow.originals(_inputs(folder, rules, headers, f"{plan}\n{reads}", {*outputs, *built}))
-        artifact = inspect_module(built[0], log, compiler, recipe.arch)
+        products = {*outputs, *(path for paths in built.values() for path in paths)}
+        read = shadow.originals(_inputs(folder, rules, headers, f"{plan}\n{reads}", products))
+        artifact, *others = (
+            inspect_module(paths[0], log, compiler, recipe.arch, imported=not manifest.build_only)
+            for paths in built.values()
+        )
+        for other in others:
+            if other.status != "ok":
+                return other
+            artifact.others |= other.modules
+            artifact.kernels += [kernel for kernel in other.kernels if kernel not in artifact.kernels]
         mark_dynamic_lds(artifact.kernels, read)
         return slot.store(artifact, read, started_ns, reusable=True)
 
@@ -104,7 +115,7 @@ def _modules(name: str, paths: list[Path]) -> list[Path]:
     return [path for path in paths if re.fullmatch(rf"{name}(\.(.+\.)?so)?", path.name) and path.is_file()]
 
 
-def _clear_outputs(shadow: ShadowTree, plan: str, name: str) -> list[Path]:
+def _clear_outputs(shadow: ShadowTree, plan: str, names: list[str]) -> list[Path]:
     """Removes stale outputs of an earlier make, and returns the paths that compilers will write."""
     outputs = []
     for how, target in _WRITES.findall(plan):
@@ -112,8 +123,9 @@ def _clear_outputs(shadow: ShadowTree, plan: str, name: str) -> list[Path]:
         if len(path.name) < 256:
             shadow.prepare(path, stale=how.startswith("-o"))
             outputs += [path] if how.startswith("-o") else []
-    for stale in _modules(name, list(shadow.folder.rglob(f"{name}*"))):
-        stale.unlink()
+    for name in names:
+        for stale in _modules(name, list(shadow.folder.rglob(f"{name}*"))):
+            stale.unlink()
     # One with a fixed, absolute path is the user's own file, and not ours to move into the cache.
     return [path for path in outputs if not shadow.originals([path]) & {path}]
 

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import pathlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,9 +41,11 @@ class Program:
         return digest(first[1], sorted(f"{p.name} {h}" for p, h in others)) if self.complete else None
 
 
-def read_program(source: Path, folders: Sequence[Path], tree: Path) -> Program:
-    """Follows imports through `folders`. Raises `SyntaxError` or `OSError` for an unreadable module."""
-    program, waiting = Program(), [source]
+def read_program(
+    sources: Sequence[Path], folders: Sequence[Path], tree: Path, built: Collection[str] = ()
+) -> Program:
+    """Follows imports through `folders`, but not of `built` modules. Raises `SyntaxError` or `OSError`."""
+    program, waiting = Program(), list(reversed(sources))
     while waiting:
         path = waiting.pop()
         if path in program.files:
@@ -51,6 +53,8 @@ def read_program(source: Path, folders: Sequence[Path], tree: Path) -> Program:
         module = ast.parse(path.read_bytes(), path)
         program.files[path] = digest(ast.dump(module))
         for name, is_relative in _imports(module):
+            if name in built:
+                continue
             at = [path.parents[is_relative - 1]] if is_relative else folders
             found = [p for top in at for p in (*top.glob(f"{name}.py"), *top.glob(f"{name}/**/*.py"))]
             waiting += found

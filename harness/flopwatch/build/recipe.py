@@ -1,7 +1,9 @@
 """The inputs of one build: a variant, an arch, tuning values and perhaps a shape."""
 
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,3 +88,16 @@ class Recipe:
             chosen = value[self.arch] if isinstance(value, Mapping) else value
             variables[name] = self.expand(format_value(chosen), root)
         return variables
+
+
+def predates_its_source(variant: Variant, shape: Shape) -> bool:
+    """Whether a borrowed manifest names a file for this shape that is there today, and was not then."""
+    today, manifest = variant.borrowed_from, variant.manifest
+    if today is None:
+        return False
+    texts = [manifest.source or "", *(value for value in manifest.make.values() if isinstance(value, str))]
+    recipe = Recipe.of(variant, "", shape)
+    with suppress(InputError):
+        names = [word for text in texts for word in (recipe.expand(text), *recipe.expand(text).split())]
+        return any(os.path.isfile(today / name) and not (variant.folder / name).exists() for name in names)  # noqa: PTH113
+    return False

@@ -10,6 +10,9 @@ from flopwatch.core.result_view import ResultView
 
 FLAG_NOTES = {
     "blocking_launch": "the launch synchronises: that slows every caller, though not this timing",
+    "untimed_prepare": "its weights are packed beforehand, which is not timed",
+    "strided_output": "it returns a view that is not contiguous, so the output is left in another layout",
+    "borrowed_manifest": "the commit is from before its manifest, so today's was used",
     "shared_gpu": "another process was using the GPU",
     "thermal_throttle": "the GPU was throttled by heat",
     "busy_cpu": "other processes were using the CPU",

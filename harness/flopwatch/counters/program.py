@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch
 
-from flopwatch.backends.runtime import Runtime
+from flopwatch.backends.runtime import Launch, Runtime
 from flopwatch.counters.launch_plan import PLAN, PROGRESS, LaunchPlan, Subject
-from flopwatch.measure.loader import load, unload
+from flopwatch.measure.binding import Binding
+from flopwatch.measure.loader import load_kernel, unload
 from flopwatch.measure.workload import Workload
 from flopwatch.ops import load_operation
 from flopwatch.ops.gemm import Gemm
@@ -30,7 +31,7 @@ def _launch(subject: Subject, plan: LaunchPlan, runtime: Runtime) -> None:
     workload = Workload(operation, subject.problem, runtime)
     workload.scramble()
     if subject.target:
-        launch = workload.bind(load(subject.target))
+        launch: Launch = Binding(workload, load_kernel(subject.target, runtime)).launch
     else:
         library = workload.library(subject.solution)
         assert library is not None

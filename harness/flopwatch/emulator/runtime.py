@@ -56,12 +56,13 @@ class EmulatedRuntime(Runtime):
         return fp8_dtype(self._arch, name) if name in ("fp8", "bf8") else super().dtype(name)
 
     def adapt(self, entry: Callable[..., Any], module: Path) -> Callable[..., Any]:
-        def emulated(*tensors: torch.Tensor, **options: Any) -> Any:
+        def emulated(*arguments: Any, **options: Any) -> Any:
+            tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
             self._library.begin(
                 [(tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes) for tensor in tensors]
             )
             try:
-                returned = entry(*tensors, **options)
+                returned = entry(*arguments, **options)
             except (ValueError, RuntimeError, TypeError) as error:
                 if self._library.end().waves or not re.search(
                     r"\b(GPU|CPU|CUDA)\b", str(error), re.IGNORECASE

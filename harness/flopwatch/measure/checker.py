@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from flopwatch.backends.runtime import Candidate, Launch
+from flopwatch.backends.runtime import Candidate
+from flopwatch.measure.binding import Binding
 from flopwatch.measure.mismatch import OutputCheck, compare, poison_in
 from flopwatch.measure.workload import Draw, Workload, as_bytes
 from flopwatch.ops.base import Wrong
@@ -25,11 +26,15 @@ _FRESH_SLOWDOWN = 2.0
 _ESCAPES = "work escapes the timer"
 
 
-class Checker:
-    """Checks one kernel on one workload. With `returns`, it may return its outputs, not fill them."""
+def _copies(outputs: Sequence[Tensor]) -> list[Tensor]:
+    return [output.clone(memory_format=torch.contiguous_format) for output in outputs]
 
-    def __init__(self, workload: Workload, launch: Launch, *, returns: bool = False) -> None:
-        self._workload, self.launch, self._returns = workload, launch, returns
+
+class Checker:
+    """Checks one kernel on one workload."""
+
+    def __init__(self, workload: Workload, binding: Binding) -> None:
+        self._workload, self.binding, self.launch = workload, binding, binding.launch
         self._runtime = workload.runtime
         self._launches = 0
         self._accepted: Sequence[Tensor] = ()
@@ -58,9 +63,9 @@ class Checker:
     def _check_back_to_back(self, kind: Draw, inputs: str) -> None:
         """Checks launches made as the timer makes them: back to back, with no poison to announce a check."""
         self._workload.renew(kind)
-        for _ in range(1 if self.slow else 2):
+        if not self.slow:
             self.launch(0)
-        self._accepted = [buffer.tensor.clone() for buffer in self._workload.outputs]
+        self._accepted = _copies(self.binding.outputs(self.launch(0)))
         self._runtime.synchronize()
         comparison = self._compare(self._accepted, math.nan)
         if comparison.fault:
@@ -86,12 +91,12 @@ class Checker:
 
     def _snapshot(self, poison: float, *, wait: bool = False) -> list[Tensor]:
         """The outputs as the caller's stream sees them straight after the launch."""
-        runtime, outputs = self._runtime, [buffer.tensor for buffer in self._workload.outputs]
+        runtime, buffers = self._runtime, self._workload.outputs
         # Behind a spin, work on another stream runs too early and is poisoned, or too late and is missed.
         if not wait:
             runtime.clock.hold(_HOLD_S)
-        for output in outputs:
-            output.fill_(poison_in(output.dtype, poison))
+        for buffer in (*buffers, *self.binding.scratch):
+            buffer.tensor.fill_(poison_in(buffer.tensor.dtype, self.binding.poison_for(buffer, poison)))
         if wait:
             runtime.synchronize()
         started = time.perf_counter()
@@ -100,13 +105,13 @@ class Checker:
         if wait:
             time.sleep(_WAIT_S)
             runtime.synchronize()
-        if self._returns and isinstance(returned, Tensor | tuple | list):
-            outputs = [returned] if isinstance(returned, Tensor) else list(returned)
-        copies = [output.clone(memory_format=torch.contiguous_format) for output in outputs]
+        outputs = self.binding.outputs(returned)
+        copies = _copies(outputs)
         runtime.synchronize()
         ended = time.perf_counter() if runtime.clock.interleaves else launched
         self.call_s = min(self.call_s, ended - started)
         self._returned_tensor = isinstance(returned, Tensor) and returned.data_ptr() != outputs[0].data_ptr()
+        self.binding.poison_returned(outputs)
         return copies
 
     def _compare(self, outputs: Sequence[Tensor], poison: float) -> OutputCheck:
@@ -134,7 +139,8 @@ class Checker:
         self._accepted = outputs
 
     def check_buffers(self) -> None:
-        if damage := self._workload.damage():
+        overruns = (buffer.overrun() for buffer in self.binding.scratch)
+        if damage := self._workload.damage() or next(filter(None, overruns), None):
             raise Wrong(damage)
 
     def _explain(self, comparison: OutputCheck, poison: float) -> str:
@@ -142,12 +148,23 @@ class Checker:
             return not self._compare(self._snapshot(poison, wait=wait), poison).fault
 
         if comparison.unwritten and self._returned_tensor:
-            return "the entry returns a tensor and leaves the output as it was: write into the output instead"
+            return (
+                "the entry returns a tensor and leaves the output as it was: write into the output instead, "
+                "or list only the inputs under 'args'"
+            )
         if comparison.unwritten and not self.slow and not right(wait=False) and right(wait=True):
             return f"{_ESCAPES}: it is done outside the call, on another stream or thread"
+        if math.isnan(poison) and not self._accepted and not self.slow and self._right_on_zeros():
+            return (
+                f"{comparison.fault}. It is right if the outputs start as zeros, so it reads them: in its "
+                'variant.toml set initial = { NAME = "zeros" }, or "finite" if any number will do'
+            )
         if self._accepted:
             return f"a repeated launch differs, as with a race or kept state: {comparison.fault}"
         return str(comparison.fault)
+
+    def _right_on_zeros(self) -> bool:
+        return not self._compare(self._snapshot(0.0), math.nan).fault
 
     def check_not_memoized(self, candidate: Candidate) -> None:
         """Fails a kernel that is quick only on inputs it has seen. Invalidates the workload's references."""

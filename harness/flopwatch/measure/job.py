@@ -7,11 +7,12 @@ from typing import Any
 from flopwatch.core.records import Baseline, Status
 from flopwatch.measure.protocol import Protocol
 from flopwatch.ops.base import Problem
+from flopwatch.variants.call import Call
 
 
 @dataclass(frozen=True)
 class Target:
-    """A built variant, as a worker needs it."""
+    """A built variant, as a worker needs it. If `path` is an adapter, it imports `modules`."""
 
     name: str
     path: Path
@@ -21,6 +22,8 @@ class Target:
     environment: dict[str, str] = field(default_factory=dict)
     search_path: tuple[Path, ...] = ()
     version: str | None = None
+    call: Call = field(default_factory=Call)
+    modules: dict[str, Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+from flopwatch.backends.runtime import Runtime
 from flopwatch.core.errors import suggest
+from flopwatch.measure.binding import Kernel, signature_of
 from flopwatch.measure.job import Target
 
 _numbers = itertools.count(1)
@@ -19,6 +21,16 @@ _numbers = itertools.count(1)
 
 class LoadFailure(Exception):
     """The build cannot be imported, or lacks its entry."""
+
+
+def _execute(name: str, path: Path) -> ModuleType:
+    loaders = importlib.machinery
+    kind = loaders.SourceFileLoader if path.suffix == ".py" else loaders.ExtensionFileLoader
+    spec = importlib.util.spec_from_file_location(name, path, loader=kind(name, str(path)))
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 class _Build:
@@ -38,22 +50,17 @@ class _Build:
         # Under one name, importing a second build would return the first.
         package = ModuleType(f"flopwatch_build{next(_numbers)}")
         package.__path__ = self._folders[:1]
-        name, path = f"{package.__name__}.{self._target.module}", self._target.path
-        loaders = importlib.machinery
-        kind = loaders.SourceFileLoader if path.suffix == ".py" else loaders.ExtensionFileLoader
-        spec = importlib.util.spec_from_file_location(name, path, loader=kind(name, str(path)))
-        assert spec is not None and spec.loader is not None
         sys.modules[package.__name__] = package
         # Only now do its folders come first: later, a profile.py there would hide Python's from torch.
         sys.path[:0] = self._folders
         writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+            for name, path in self._target.modules.items():
+                self._helpers[name] = sys.modules[name] = _execute(f"{package.__name__}.{name}", path)
+            return _execute(f"{package.__name__}.{self._target.module}", self._target.path)
         finally:
             self._leave_path()
             sys.dont_write_bytecode = writes
-        return module
 
     def _leave_path(self) -> None:
         for folder in self._folders:
@@ -98,29 +105,48 @@ class _Build:
 _builds: dict[tuple[object, ...], _Build] = {}
 
 
-def load(target: Target, *, shares_process: bool = False) -> Callable[..., Any]:
-    """Imports a build and returns its entry. If it `shares_process` with others, each call activates it."""
-    key = (target.path, target.search_path, *target.environment.items())
-    if key not in _builds:
+def _find(target: Target, name: str, key: str) -> tuple[_Build, Callable[..., Any]]:
+    identity = (target.path, target.search_path, *target.environment.items(), *target.modules.items())
+    if identity not in _builds:
         try:
-            _builds[key] = _Build(target)
+            _builds[identity] = _Build(target)
         except Exception as error:
             raise LoadFailure(f"importing it failed: {type(error).__name__}: {error}") from error
-    build = _builds[key]
+    build = _builds[identity]
     build.enter()
-    found: Callable[..., Any] | None = getattr(build.module, target.entry, None)
+    found: Callable[..., Any] | None = getattr(build.module, name, None)
     if found is None or not callable(found):
         names = [name for name, value in vars(build.module).items() if callable(value) and name[0] != "_"]
-        raise LoadFailure(
-            f"key 'entry': the module has no function '{target.entry}': {suggest(target.entry, names)}"
-        )
-    entry = partial(found, **target.keywords) if target.keywords else found
+        raise LoadFailure(f"key '{key}': the module has no function '{name}': {suggest(name, names)}")
+    return build, found
 
-    def activate_and_call(*tensors: Any, **options: Any) -> Any:
+
+def _activating(build: _Build, function: Callable[..., Any]) -> Callable[..., Any]:
+    def activate_and_call(*arguments: Any, **options: Any) -> Any:
         build.enter()
-        return entry(*tensors, **options)
+        return function(*arguments, **options)
 
-    return activate_and_call if shares_process else entry
+    return activate_and_call
+
+
+def load(target: Target, *, shares_process: bool = False) -> Callable[..., Any]:
+    """Imports a build and returns its entry. If it `shares_process` with others, each call activates it."""
+    build, found = _find(target, target.entry, "entry")
+    entry = partial(found, **target.keywords) if target.keywords else found
+    return _activating(build, entry) if shares_process else entry
+
+
+def load_kernel(target: Target, runtime: Runtime, *, shares_process: bool = False) -> Kernel:
+    """The entry, with all that it takes to call it on this device."""
+    entry = load(target, shares_process=shares_process)
+    return Kernel(
+        target.name,
+        runtime.adapt(entry, next(iter(target.modules.values()), target.path)),
+        target.version,
+        call=target.call,
+        packers={w: _activating(*_find(target, name, "prepare")) for w, name in target.call.prepare.items()},
+        signature=signature_of(_find(target, target.entry, "entry")[1], target.entry),
+    )
 
 
 def unload() -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from flopwatch.backends.base import Backend
 from flopwatch.build import Artifact, Recipe
-from flopwatch.build.python import search_path
+from flopwatch.build.python import adapter_path, search_path
+from flopwatch.build.recipe import predates_its_source
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.formatting import format_shape
 from flopwatch.core.project import Settings
@@ -14,7 +15,7 @@ from flopwatch.core.records import Device, Shape
 from flopwatch.measure.job import Target, WorkerJob
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.shape_sources import list_shapes
-from flopwatch.ops.base import TUNED, Problem
+from flopwatch.ops.base import TUNED, Problem, Unsupported
 from flopwatch.ops.selection import default_shapes, distinct
 from flopwatch.variants.tuned import tuning_for
 from flopwatch.variants.variant import Choice, Variant
@@ -41,7 +42,7 @@ def choose_shapes(
         if not asked:
             shapes = variant.shapes or shapes or default_shapes(operation, variant.manifest.backend)
         wanted += [(variant, shape) for shape in distinct(map(variant.with_scales, shapes))]
-    return wanted
+    return [(variant, shape) for variant, shape in wanted if not predates_its_source(variant, shape)]
 
 
 def with_baselines(wanted: Wanted, variants: Sequence[Variant]) -> Wanted:
@@ -74,6 +75,18 @@ def require_main_baselines(settings: Settings, variants: Sequence[Variant]) -> N
             raise InputError(f"flopwatch.toml: key 'baseline': '{name}' needs tuned_baseline = true")
 
 
+def _uncallable(variant: Variant, shape: Shape, tuning: Choice) -> str | None:
+    if variant.manifest.build_only:
+        return "it is only built: its manifest has build_only"
+    if predates_its_source(variant, shape):
+        return "its source did not exist yet"
+    try:
+        variant.call(shape, tuning)
+    except (ValueError, Unsupported) as error:
+        return str(error)
+    return None
+
+
 @dataclass(frozen=True)
 class Case:
     """A variant at a shape on a device. With a `refusal` it is `unsupported`, and is not built."""
@@ -89,7 +102,11 @@ class Case:
         assert device.arch is not None
         choice = tuning_for(variant, device.name, shape) if tuning is None else tuning
         refusal = backend.arch_refusal(variant.manifest.archs, device.arch) or variant.refusal(shape)
-        return cls(Recipe.of(variant, device.arch, shape, choice), shape, refusal)
+        return cls(
+            Recipe.of(variant, device.arch, shape, choice),
+            shape,
+            refusal or _uncallable(variant, shape, choice),
+        )
 
     @property
     def variant(self) -> Variant:
@@ -106,16 +123,20 @@ class Case:
 
     def target(self, artifact: Artifact, name: str | None = None) -> Target:
         assert artifact.path is not None and artifact.module is not None
-        python = self.variant.is_python
+        variant, manifest = self.variant, self.variant.manifest
+        adapter = adapter_path(self.recipe)
+        python = variant.is_python or adapter
         return Target(
-            name=name or self.variant.name,
-            path=artifact.path,
-            module=artifact.module,
-            entry=self.variant.manifest.entry,
-            keywords=dict(self.recipe.values) if python else {},
+            name=name or variant.name,
+            path=adapter or artifact.path,
+            module="adapter" if adapter else artifact.module,
+            entry="launch" if manifest.grid else manifest.entry,
+            keywords=dict(self.recipe.values) if variant.is_python and manifest.args is None else {},
             environment=self.recipe.environment(),
             search_path=tuple(search_path(self.recipe)) if python else (),
             version=artifact.code_hash and artifact.code_hash[:12],
+            call=variant.call(self.shape, self.recipe.tuning),
+            modules=artifact.modules if adapter and not variant.is_python else {},
         )
 
     def job(

@@ -4,6 +4,7 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -78,6 +79,8 @@ class Recorder:
         variant, build = recipe.variant, self.builds.get(recipe)
         details = {"build": build.id if build else None, "tuning": recipe.tuning}
         problem = variant.problem(shape)
+        if variant.borrowed_from:
+            measurement = replace(measurement, flags=[*measurement.flags, "borrowed_manifest"])
         return self.add(
             make_result(self.run, variant.name, variant.operation, problem, measurement, **details)
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flopwatch.backends.runtime import Candidate, Runtime
 from flopwatch.core.errors import first_line
 from flopwatch.core.records import Baseline
+from flopwatch.measure.binding import Binding
 from flopwatch.measure.checker import Checker
 from flopwatch.measure.job import Measurement, Tuned
 from flopwatch.measure.monitor import DISTURBANCES, Monitor
@@ -65,8 +66,8 @@ def try_kernel(
         runtime.select_events(fenced=protocol.fenced_events)
     try:
         workload = Workload(operation, problem, runtime)
-        checker = Checker(workload, workload.bind(subject.launch))
         workload.renew()
+        checker = Checker(workload, Binding(workload, subject))
         checker.check_first_launches()
         if not screening:
             checker.check_repeats()
@@ -78,6 +79,7 @@ def try_kernel(
             checked.sort(key=lambda each: each is not first)
             _time(workload, checker, checked, protocol, measurement, alone)
         if not screening:
+            checker.binding.keep_finite()
             checker.check_fresh_inputs()
     except OperationFault as fault:
         return Measurement("unsupported", str(fault), flags=["operation_fault"])
@@ -86,14 +88,15 @@ def try_kernel(
     except Wrong as fault:
         return Measurement("wrong", str(fault))
     measurement.error = checker.worst
+    measurement.flags += sorted(checker.binding.flags)
     measurement.telemetry |= runtime.counts()
     return measurement
 
 
 def _checked(workload: Workload, library: Library, *, returns: bool = False) -> _CheckedBaseline:
     """Checks a baseline, since a ratio to a wrong kernel would mean nothing."""
-    launch = workload.bind(library.launch)
-    checker = Checker(workload, launch, returns=returns)
+    checker = Checker(workload, Binding(workload, library, may_return=returns))
+    launch = checker.launch
     try:
         checker.check_first_launches()
     except Wrong as fault:
@@ -133,6 +136,7 @@ def _time(
     alone: bool,
 ) -> None:
     runtime, launch = workload.runtime, checker.launch
+    checker.binding.keep_finite()
     subject = Candidate(launch, runtime.clock.pace(launch, checker.call_s))
     if protocol.cache == "cold":
         workload.spread()

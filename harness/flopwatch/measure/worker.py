@@ -2,6 +2,7 @@
 
 import platform
 import traceback
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
@@ -11,12 +12,13 @@ import torch
 from flopwatch import __version__
 from flopwatch.backends.runtime import Runtime
 from flopwatch.core.errors import FlopwatchError, first_line
-from flopwatch.measure.job import Measurement, Progress, Search, Target, Tuned, WorkerJob
-from flopwatch.measure.loader import LoadFailure, load
+from flopwatch.measure.binding import BindingMismatch
+from flopwatch.measure.job import Measurement, Progress, Search, Tuned, WorkerJob
+from flopwatch.measure.loader import LoadFailure, load_kernel
 from flopwatch.measure.trial import try_kernel
 from flopwatch.measure.tuned_baseline import find_tuned
 from flopwatch.ops import load_operation
-from flopwatch.ops.base import Library, Operation
+from flopwatch.ops.base import Operation
 from flopwatch.ops.gemm import Gemm
 
 
@@ -32,18 +34,19 @@ def _operation(source: Path | None) -> Operation:
 def _failure(error: Exception) -> Measurement:
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return Measurement("unsupported", "it does not fit in the device's memory")
+    if isinstance(error, BindingMismatch):
+        return Measurement("build_failed", str(error))
     if isinstance(error, NotImplementedError):
         return Measurement("unsupported", str(error) or "its entry raised NotImplementedError")
+    if isinstance(error, TypeError):  # pybind11 ends its message with every argument's contents.
+        error.args = (str(error).partition("Invoked with:")[0].strip(),)
     traceback.print_exception(error)
     said = first_line(error) if isinstance(error, RuntimeError) else " ".join(str(error).split())
     return Measurement("crashed", f"{type(error).__name__}: {said[:1000]}")
 
 
 def run_job(job: WorkerJob, runtime: Runtime) -> Measurement:
-    def kernel(target: Target) -> Library:
-        entry = load(target, shares_process=bool(job.baselines))
-        return Library(target.name, runtime.adapt(entry, target.path), target.version)
-
+    kernel = partial(load_kernel, runtime=runtime, shares_process=bool(job.baselines))
     try:
         subject, *baselines = map(kernel, (job.subject, *job.baselines))
     except LoadFailure as failure:

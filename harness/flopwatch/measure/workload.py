@@ -2,9 +2,11 @@
 
 import math
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -78,6 +80,12 @@ class Buffer:
         return None
 
 
+class Listener(Protocol):
+    def inputs_changed(self) -> None: ...
+
+    def sets_added(self) -> None: ...
+
+
 class Workload:
     def __init__(self, operation: Operation, problem: Problem, runtime: Runtime) -> None:
         self.operation, self.problem, self.runtime = operation, problem, runtime
@@ -88,7 +96,9 @@ class Workload:
             )
         self.inputs = [Buffer(spec, runtime) for spec in operation.inputs(problem)]
         self.outputs = [Buffer(spec, runtime) for spec in operation.outputs(problem)]
-        self._sets = [[buffer.tensor for buffer in (*self.inputs, *self.outputs)]]
+        self.sets = [[buffer.tensor for buffer in (*self.inputs, *self.outputs)]]
+        # Weak, since a cycle would keep the device's memory until the garbage collector runs.
+        self.listeners: WeakSet[Listener] = WeakSet()
         self._generator = torch.Generator(runtime.torch_device).manual_seed(secrets.randbits(63))
         self._originals = [torch.empty_like(buffer.raw) for buffer in self.inputs]
         self._references: Sequence[Tensor | Expected] = ()
@@ -113,7 +123,7 @@ class Workload:
 
     def bind(self, entry: Callable[..., Any]) -> Launch:
         options = {name: self.problem.shape[name] for name in self.operation.options}
-        call, sets = partial(entry, **options) if options else entry, self._sets
+        call, sets = partial(entry, **options) if options else entry, self.sets
         return lambda number: call(*sets[number % len(sets)])
 
     def scramble(self, kind: Draw = "usual", *, in_place: bool = True) -> None:
@@ -129,6 +139,19 @@ class Workload:
         self.operation.fill_inputs(self.problem, targets, self._generator)
         for buffer, original in zip(self.inputs, self._originals, strict=True):
             original.copy_(buffer.raw)
+        for listener in self.listeners:
+            listener.inputs_changed()
+
+    @contextmanager
+    def inputs_hidden(self) -> Iterator[None]:
+        """Blanks the inputs, so that code which kept one from an earlier launch learns nothing from it."""
+        for buffer in self.inputs:
+            buffer.raw.fill_(_GUARD_FILL)
+        try:
+            yield
+        finally:
+            for buffer, original in zip(self.inputs, self._originals, strict=True):
+                buffer.raw.copy_(original)
 
     def renew(self, kind: Draw = "usual") -> None:
         """Draws new inputs, and computes their reference outputs."""
@@ -185,7 +208,9 @@ class Workload:
         """
         size = sum(buffer.spec.bytes for buffer in (*self.inputs, *self.outputs))
         count = min(_MOST_SETS, math.ceil(self.runtime.flush_bytes / size))
-        self._sets += [[tensor.clone() for tensor in self._sets[0]] for _ in range(count - len(self._sets))]
+        self.sets += [[tensor.clone() for tensor in self.sets[0]] for _ in range(count - len(self.sets))]
+        for listener in self.listeners:
+            listener.sets_added()
 
     def damage(self) -> str | None:
         """Describes a write to an input or a guard band, or is None if there was none."""

@@ -140,6 +140,8 @@ class Operation(ABC):
     # but for those in `optional_suites`, which run only when named.
     suites: Mapping[str, Sequence[str]] = {}
     optional_suites: Sequence[str] = ()
+    # The inputs that stay the same from call to call in a model, which a variant may pack outside the timer.
+    weights: Sequence[str] = ("weight", "bias")
     unit = "TFLOP/s"
 
     @property

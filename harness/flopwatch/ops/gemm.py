@@ -75,6 +75,7 @@ class Gemm(Operation):
     name = "gemm"
     dimensions = ("m", "n", "k")
     features = {"batch": 1, "bias": False, "scales": "none"}
+    weights = ("b", "b_scale", "bias")
     suites = {
         "squares": [f"{n}x{n}x{n}" for n in (1024, 2048, 4096, 8192, 16384)],
         "llm": ["16384x1280x8192", "16384x8192x1024", "16384x8192x3584"],

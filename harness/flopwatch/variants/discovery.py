@@ -1,5 +1,7 @@
 """Finds the variants in a folder. A broken manifest costs its own variants only."""
 
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -14,7 +16,7 @@ from flopwatch.ops import find_operation
 from flopwatch.ops.base import Operation, OperationFault, Unsupported
 from flopwatch.ops.gemm import Gemm
 from flopwatch.ops.selection import complete_shape, default_shapes
-from flopwatch.variants.manifest import Manifest
+from flopwatch.variants.manifest import SOURCE_SUFFIXES, Manifest
 from flopwatch.variants.variant import Variant, combinations
 
 
@@ -82,6 +84,24 @@ def discover(kernels: Path, tree: Path | None = None) -> Catalogue:
     return catalogue
 
 
+def loose_sources(files: Sequence[Path], backend: str | None, flags: Sequence[str], tree: Path) -> Catalogue:
+    """Source files with no manifest, as variants that are only built. By default a .cu file is CUDA."""
+    catalogue = Catalogue(tree)
+    for file in dict.fromkeys(files):
+        if not file.is_file() or file.suffix not in set(SOURCE_SUFFIXES) - {".py"}:
+            raise InputError(f"{file} is no HIP or CUDA source file: name one, or select a variant by --only")
+        table = {
+            "name": re.sub(r"[\[\]]", "_", str(file)),
+            "backend": backend or ("cuda" if file.suffix == ".cu" else "rocm"),
+            "dtype": "fp32",
+            "source": file.name,
+            "flags": list(flags),
+            "build_only": True,
+        }
+        catalogue.variants += _variants(str(file), table, file.absolute().parent.resolve(), tree, tree)
+    return catalogue
+
+
 def _tables(path: Path) -> list[tuple[str, dict[str, Any]]]:
     top = {"name": path.parent.name} | read_toml(path)
     overrides = top.pop("variant", None)
@@ -121,6 +141,12 @@ def _check_operation(variant: Variant, where: str) -> None:
         raise InputError(f"{where}: key 'supports': {operation.name} has no option '{min(unknown)}': {hint}")
     if manifest.scales and "scales" not in operation.features:
         raise InputError(f"{where}: key 'scales': {operation.name} takes no scales: remove it")
+    known = {**dict.fromkeys(operation.dimensions, 1), **operation.defaults}
+    for name, values in manifest.accepts.items():
+        if name not in known:
+            raise InputError(f"{where}: key 'accepts': unknown option '{name}': {suggest(name, known)}")
+        if any(type(value) is not type(known[name]) for value in values):
+            raise InputError(f"{where}: key 'accepts': {name} takes values such as {json.dumps(known[name])}")
     for shape in (variant.shapes or default_shapes(operation, manifest.backend))[:1]:
         problem = variant.problem(shape)
         summed_as_integers = not (problem.epsilon or manifest.scales)
@@ -130,6 +156,12 @@ def _check_operation(variant: Variant, where: str) -> None:
         try:
             operation.bytes(problem)
             operation.flops(problem)
+            # At a size that it takes, so that no launch size comes out as zero.
+            variant.call(
+                shape | {name: step * int(shape[name]) for name, step in variant.multiple_of.items()}
+            )
+        except ValueError as error:
+            raise InputError(f"{where}: {error}") from error
         except OperationFault as fault:
             raise InputError(f"{where}: key 'op': {fault}") from fault
         except Unsupported:
@@ -137,9 +169,10 @@ def _check_operation(variant: Variant, where: str) -> None:
 
 
 def _check_files(manifest: Manifest, folder: Path, where: str) -> None:
-    if manifest.source and "{" not in manifest.source and not (folder / manifest.source).is_file():
-        hint = suggest(manifest.source, [path.name for path in folder.iterdir() if path.name != MANIFEST])
-        raise InputError(f"{where}: key 'source': there is no file '{manifest.source}': {hint}")
+    for key, name in (("source", manifest.source), ("adapter", manifest.adapter)):
+        if name and "{" not in name and not (folder / name).is_file():
+            hint = suggest(name, [path.name for path in folder.iterdir() if path.name != MANIFEST])
+            raise InputError(f"{where}: key '{key}': there is no file '{name}': {hint}")
     if manifest.module and not any(
         (folder / name).is_file() for name in ("Makefile", "makefile", "GNUmakefile")
     ):

@@ -1,5 +1,6 @@
 """The keys of variant.toml."""
 
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -12,13 +13,26 @@ Value = bool | int | float | str
 Positive = Annotated[int, Field(gt=0)]
 FORMAT = 1
 SOURCE_SUFFIXES = (".py", ".cpp", ".cc", ".cxx", ".cu", ".hip")
+# The most combinations that a manifest's [params] may make, and the most that its [tune] may.
+MOST_COMBINATIONS = 10_000
+ModuleName = Annotated[str, Field(pattern=r"^\w+$")]
+Sizes = Annotated[list[int | str], Field(min_length=1, max_length=3)]
+_STRICT = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class Scratch(BaseModel):
+    model_config = _STRICT
+
+    shape: list[int | str] = Field(min_length=1)
+    dtype: Literal["fp32", "fp16", "bf16", "int8", "int32"] = "fp32"
 
 
 class Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+    model_config = _STRICT
 
     format: int = Field(FORMAT, examples=["1"])
     name: str = Field(examples=['"pingpong"'])
+    renamed_from: list[str] = Field([], examples=['["old-name"]'])
     description: str | None = Field(None, examples=['"Two waves take turns"'])
     op: str = Field("gemm", examples=['"gemm"'])
     backend: Literal["rocm", "cuda", "cpu"] = Field(examples=['"rocm"'])
@@ -32,9 +46,21 @@ class Manifest(BaseModel):
     scales: Literal["tensor", "row", "block"] | None = Field(None, examples=['"row"'])
     supports: list[str] = Field([], examples=['["batch", "bias"]'])
     source: str | None = Field(None, examples=['"kernel.cpp"'])
-    module: str | None = Field(None, pattern=r"^\w+$", examples=['"tk_kernel"'])
+    module: ModuleName | list[ModuleName] | None = Field(None, examples=['"tk_kernel"'])
+    adapter: str | None = Field(None, pattern=r"\.py$", examples=['"adapter.py"'])
     make: dict[str, Value | dict[str, Value]] = Field({}, examples=['{ SRC = "kernel_{n}.cpp" }'])
     entry: str = Field(examples=['"dispatch_micro"'])
+    build_only: bool = Field(False, examples=["true"])
+    args: list[Value] | None = Field(None, examples=['["m", "n", "k", "a", "b", "c", 1.0, 0.0]'])
+    accepts: dict[str, list[int | bool | str]] = Field({}, examples=["{ causal = true }"])
+    scratch: dict[str, Scratch] = Field(
+        {}, examples=['{ partial = { shape = [4, "m", "n"], dtype = "fp32" } }']
+    )
+    initial: dict[str, Literal["zeros", "finite"]] = Field({}, examples=['{ c = "zeros" }'])
+    prepare: dict[str, str] = Field({}, examples=['{ b = "shuffle" }'])
+    grid: Sizes | None = Field(None, examples=['["cdiv(n, 128)", "cdiv(m, 128)"]'])
+    block: Sizes | None = Field(None, examples=["[256]"])
+    shared_bytes: int | str = Field(0, examples=["65536"])
     baseline: bool = Field(False, examples=["true"])
     tags: list[str] = Field([], examples=['["lds-swizzle"]'])
     include_dirs: list[str] = Field([], examples=['["../../include"]'])
@@ -46,6 +72,15 @@ class Manifest(BaseModel):
     )
     params: dict[str, list[Value]] = Field({}, examples=["{ BLOCK = [128, 256] }"])
     tune: dict[str, list[Value]] = Field({}, examples=["{ GROUP = [2, 4, 8] }"])
+
+    @property
+    def modules(self) -> list[str]:
+        return [self.module] if isinstance(self.module, str) else self.module or []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_entry_to_build_only(cls, table: Any) -> Any:
+        return {"entry": ""} | table if isinstance(table, dict) and table.get("build_only") else table
 
     @field_validator("format")
     @classmethod
@@ -61,7 +96,7 @@ class Manifest(BaseModel):
             raise ValueError("a name is printable text without square brackets")
         return value
 
-    @field_validator("params", "tune", mode="before")
+    @field_validator("params", "tune", "accepts", mode="before")
     @classmethod
     def _lists(cls, table: Any) -> Any:
         if not isinstance(table, dict):
@@ -72,9 +107,13 @@ class Manifest(BaseModel):
                 raise ValueError(f"'{key}' cannot be a macro's name: use letters, digits and _")
             if not values or len(set(map(str, values))) != len(values):
                 raise ValueError(f"{key} needs one or more values, each once")
+        if (count := math.prod(map(len, lists.values()))) > MOST_COMBINATIONS:
+            raise ValueError(
+                f"its values make {count:,} combinations, and the limit is {MOST_COMBINATIONS:,}: list fewer"
+            )
         return lists
 
-    @field_validator("make", "env")
+    @field_validator("make", "env", "scratch")
     @classmethod
     def _variable_names(cls, table: dict[str, Any]) -> dict[str, Any]:
         for key in table:
@@ -107,6 +146,24 @@ class Manifest(BaseModel):
             raise ValueError(
                 "keys 'flags' and 'include_dirs' do not reach a Makefile: set its variables in 'make'"
             )
+        if self.module == [] or (len(self.modules) > 1 and not (self.adapter or self.build_only)):
+            raise ValueError("key 'module': name one module, or several and the 'adapter' that calls them")
         if both := self.params.keys() & self.tune.keys():
             raise ValueError(f"{min(both)} is in both [params] and [tune]: keep it in one")
+        return self
+
+    @model_validator(mode="after")
+    def _launch_is_whole(self) -> Self:
+        if not self.model_fields_set & {"grid", "block", "shared_bytes"}:
+            return self
+        if missing := [key for key in ("grid", "block", "args") if getattr(self, key) is None]:
+            raise ValueError(
+                f"the key '{missing[0]}' is missing: a bare kernel needs 'grid', 'block' and 'args'"
+            )
+        if self.backend == "cpu" or (self.source or ".py").endswith(".py") or self.adapter:
+            raise ValueError(
+                "key 'grid' is for a __global__ function in a HIP or CUDA 'source', with no adapter"
+            )
+        if not re.fullmatch(r"[\w:]+(<[\w:<>, ]*>)?", self.entry):
+            raise ValueError("key 'entry': name the __global__ function, with any template arguments")
         return self

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flopwatch.core.formatting import format_shape, format_value
+from flopwatch.core.paths import MANIFEST
 from flopwatch.core.records import Shape
 from flopwatch.ops.base import Operation, OperationFault, Problem, Unsupported
 from flopwatch.ops.dtypes import default_out_dtype
 from flopwatch.ops.gemm import Gemm, format_layout
+from flopwatch.variants.call import Call, plan_call
 from flopwatch.variants.manifest import Manifest, Value
 
 Choice = dict[str, Value]
@@ -26,7 +28,10 @@ def format_choice(choice: Mapping[str, Value]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """A manifest with one choice of [params]. `tree` is its checkout; it may run only at `shapes`."""
+    """A manifest with one choice of [params]. `tree` is its checkout; it may run only at `shapes`.
+
+    In a revision from before its manifest, `borrowed_from` is today's folder, whose manifest it uses.
+    """
 
     manifest: Manifest
     folder: Path
@@ -35,6 +40,7 @@ class Variant:
     params: Choice
     multiple_of: dict[str, int]
     shapes: list[Shape] | None
+    borrowed_from: Path | None = None
 
     @property
     def name(self) -> str:
@@ -60,6 +66,12 @@ class Variant:
         layout = format_layout(manifest.a_layout, manifest.b_layout) if is_gemm else None
         return Problem(self.with_scales(shape), manifest.dtype, out_dtype, layout)
 
+    def call(self, shape: Shape, tuning: Choice | None = None) -> Call:
+        """Raises `ValueError` if the manifest's call cannot be made at this shape."""
+        parameters = self.params | self.default_tuning | (tuning or {})
+        path = (self.borrowed_from or self.folder) / MANIFEST
+        return plan_call(self.manifest, self.operation, self.problem(shape), parameters, str(path))
+
     def refusal(self, shape: Shape) -> str | None:
         """Why it does not take this shape, or None if it does."""
         shape, manifest = self.with_scales(shape), self.manifest
@@ -68,6 +80,9 @@ class Variant:
                 return f"it takes {manifest.scales or 'no'} scales"
             if name != "scales" and name not in manifest.supports:
                 return f'it takes no {name}: if it does, add "{name}" to supports in its variant.toml'
+        for name, values in manifest.accepts.items():
+            if (self.operation.defaults | shape)[name] not in values:
+                return f"it takes only {name}={' or '.join(map(format_value, values))}"
         if self.shapes is not None and shape not in map(self.with_scales, self.shapes):
             return f"it runs only at {'; '.join(map(format_shape, self.shapes))}"
         for dimension, step in self.multiple_of.items():

@@ -1,5 +1,6 @@
 """Builds a project's variants with no GPU, and compares them with another revision's."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -7,16 +8,17 @@ from pathlib import Path
 
 from flopwatch.backends import all_backends, backend_of_arch, get_backend
 from flopwatch.backends.base import Backend
-from flopwatch.build import Recipe, build_all
+from flopwatch.build import Artifact, Recipe, build_all
 from flopwatch.build.plan import recipes_for
 from flopwatch.core.console import warn
 from flopwatch.core.errors import EnvironmentFailure, InputError
+from flopwatch.core.formatting import format_shape
 from flopwatch.core.paths import bundled
 from flopwatch.core.project import Project
 from flopwatch.core.records import Build
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.recorder import new_run
-from flopwatch.variants.discovery import Catalogue, discover, matches
+from flopwatch.variants.discovery import Catalogue, discover, loose_sources, matches
 from flopwatch.variants.variant import Variant
 from flopwatch.workflows.destination import Destination
 from flopwatch.workflows.recording import recording
@@ -57,6 +59,16 @@ def _default_targets(variants: Sequence[Variant]) -> Targets:
     return targets
 
 
+def open_sources(
+    files: Sequence[Path], backend_name: str | None, archs: Sequence[str], flags: Sequence[str]
+) -> tuple[Project, Catalogue]:
+    project = Project.find()
+    name = (
+        get_backend(backend_name).name if backend_name else backend_of_arch(archs[0]).name if archs else None
+    )
+    return project, loose_sources(files, name, flags, project.tree)
+
+
 @dataclass(frozen=True)
 class Built:
     """`base` is the commit to compare with, and `base_builds` its builds, which are not stored."""
@@ -65,19 +77,22 @@ class Built:
     run_file: Path
     base: str | None
     base_builds: list[Build]
+    listings: list[Path]
 
 
 def build_project(
     project: Project,
     catalogue: Catalogue,
-    destination: Destination,
+    destinations: Sequence[Destination],
     *,
     backend_name: str | None,
     only: Sequence[str] | None,
     archs: Sequence[str],
     shapes: Sequence[str],
     against: str | None,
+    assembly: Path | None = None,
 ) -> Built:
+    """`assembly` is a folder for each build's listing."""
     name = get_backend(backend_name).name if backend_name else None
     targets = _named_targets(archs, name) if archs else _default_targets(catalogue.select(name, only))
     variants = catalogue.select(next(iter(targets)).name if len(targets) == 1 else None, only)
@@ -93,19 +108,42 @@ def build_project(
 
     recipes = plan(variants)
     report_problems(catalogue)
-    destination.check()
+    for destination in destinations:
+        destination.check()
+    if assembly and assembly.exists() and not assembly.is_dir():
+        raise InputError(f"--assembly {assembly} is a file: name a folder")
+    listings = []
     with ExitStack() as exports:
         olds = exports.enter_context(base_variants(project, base, only)) if base else []
-        with recording(new_run(project, "build"), [destination]) as recorder:
+        with recording(new_run(project, "build"), destinations) as recorder:
             for backend, batch in recipes.items():
-                build_all(batch, backend, recorder.add_build)
+                artifacts = build_all(batch, backend, recorder.add_build)
+                listings += _write_assembly(artifacts, backend, assembly) if assembly else []
         base_builds = [
             artifact.record(recorder.run.id, recipe)
             for backend, batch in plan(olds).items()
             for recipe, artifact in build_all(batch, backend).items()
         ]
     builds = [recorder.builds[recipe] for batch in recipes.values() for recipe in batch]
-    return Built(builds, recorder.path, base, base_builds)
+    return Built(builds, recorder.path, base, base_builds, listings)
+
+
+def _write_assembly(artifacts: dict[Recipe, Artifact], backend: Backend, folder: Path) -> list[Path]:
+    written = []
+    for recipe, artifact in artifacts.items():
+        if artifact.status != "ok" or not artifact.kernels:
+            continue
+        text = "".join(backend.compiler().assembly(path, recipe.arch) for path in artifact.modules.values())
+        if not text:
+            warn(f"{recipe.variant.name} has no listing: that needs llvm-objdump, or cuobjdump and nvdisasm")
+            continue
+        name = "-".join(
+            [recipe.variant.name, recipe.arch, *([format_shape(recipe.shape)] if recipe.shape else [])]
+        )
+        written.append(folder / f"{re.sub(r'[^A-Za-z0-9_.,=+-]+', '_', name).lstrip('._-')}.s")
+        folder.mkdir(parents=True, exist_ok=True)
+        written[-1].write_text(text)
+    return written
 
 
 @contextmanager

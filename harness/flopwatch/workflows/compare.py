@@ -11,7 +11,8 @@ from flopwatch.measure.comparison import Pairing, PairOutcome, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
-from flopwatch.variants.discovery import Catalogue, discover, matches
+from flopwatch.variants.discovery import Catalogue, matches
+from flopwatch.variants.revision import open_revision
 from flopwatch.variants.variant import Variant
 from flopwatch.workflows.destination import Destination
 from flopwatch.workflows.recording import device_run, recording
@@ -57,8 +58,7 @@ def open_side(text: str, project: Project, here: Catalogue, stack: ExitStack) ->
         hint = suggest(text, {variant.manifest.name for variant in here.variants})
         broken = "".join(f". Also: {problem}" for problem in here.problems)
         raise InputError(f"'{text}' is neither a variant nor a git revision: {hint}{broken}")
-    then = stack.enter_context(project.at(revision))
-    return CompareSide(then, discover(then.kernels, then.tree), name or None)
+    return CompareSide(*stack.enter_context(open_revision(project, revision)), name or None)
 
 
 def pair_up(

@@ -18,7 +18,8 @@ from flopwatch.measure.plan import Case, Wanted, choose_shapes, require_main_bas
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
 from flopwatch.measure.sweep import sweep
-from flopwatch.variants.discovery import Catalogue, discover
+from flopwatch.variants.discovery import Catalogue
+from flopwatch.variants.revision import open_revision
 from flopwatch.workflows.destination import Destination
 from flopwatch.workflows.recording import device_run, recording
 from flopwatch.workflows.selection import report_problems
@@ -50,6 +51,8 @@ def sweep_project(
     wanted = choose_shapes(
         catalogue.select(backend.name, options.only), options.shapes, project.settings, made.problems
     )
+    if not wanted and project.exported_commit:
+        raise InputError("no variant's source existed yet", code="no_variants")
     wanted = with_baselines(wanted, catalogue.select(backend.name))
     report_problems(catalogue)
     if not project.exported_commit:  # An old commit may be from before the baseline.
@@ -83,12 +86,12 @@ def sweep_project(
 def sweep_commits(
     executors: Sequence[Executor], project: Project, shas: Sequence[str], options: SweepOptions
 ) -> SweepResults:
-    """A commit from before any variant existed is skipped, unless all are."""
+    """A commit from before any variant's source existed is skipped, unless all are."""
     total = SweepResults()
     for sha in shas:
-        with project.at(sha) as then:
+        with open_revision(project, sha) as (then, catalogue):
             try:
-                made = sweep_project(executors, then, discover(then.kernels, then.tree), options)
+                made = sweep_project(executors, then, catalogue, options)
             except InputError as error:
                 if error.code not in ("no_variants", "bad_manifest") or (
                     sha == shas[-1] and not total.results

@@ -85,7 +85,13 @@ class Nvcc(Compiler):
         return [
             _complete(kernel, listings.get(kernel.name), threads.get(kernel.name), arch)
             for kernel in read_report(log, arch)
+            # A Makefile's log also has the kernels of its other modules.
+            if kernel.name in listings or not listings
         ]
+
+    def assembly(self, module: Path, arch: str) -> str:
+        cuobjdump = find_cuda_program("cuobjdump")
+        return _dump(cuobjdump, "-sass", module) if cuobjdump else ""
 
 
 def _dump(cuobjdump: str, option: str, module: Path) -> str:

@@ -33,6 +33,7 @@ def find_rocm_program(name: str) -> str | None:
 @dataclass(frozen=True)
 class Hipcc(Compiler):
     program: str
+    implicit_headers = ("-include", "hip/hip_runtime.h", "-include", "hip/hip_fp16.h")
 
     @classmethod
     def find(cls) -> "Hipcc":
@@ -93,22 +94,26 @@ class Hipcc(Compiler):
             return [remark.model_copy(update={"lds_bytes": remark.lds_bytes or None}) for remark in remarks]
         kernels = []
         for code_object in objects:
-            functions = self._disassemble(code_object)
+            functions = read_disassembly(self._disassemble(code_object))
             kernels += [
                 _resources(kernel, functions.get(kernel.name), remarks, arch)
                 for kernel in read_kernels(code_object)
             ]
         return kernels
 
-    def _disassemble(self, code_object: bytes) -> dict[str, list[Instruction]]:
+    def assembly(self, module: Path, arch: str) -> str:
+        listings = map(self._disassemble, code_objects(module, arch) or ())
+        return "".join(listing.partition("Disassembly of section .text:\n")[2] for listing in listings)
+
+    def _disassemble(self, code_object: bytes) -> str:
         objdump = self.llvm_program("llvm-objdump")
         if objdump is None:
-            return {}
+            return ""
         with tempfile.NamedTemporaryFile(prefix="flopwatch-code-") as file:
             file.write(code_object)
             file.flush()
             done = subprocess.run([objdump, "-d", file.name], capture_output=True, text=True, check=False)
-        return read_disassembly(done.stdout)
+        return done.stdout
 
 
 def _resources(

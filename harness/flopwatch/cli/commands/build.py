@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -5,16 +6,20 @@ import typer
 from flopwatch.analysis.build_changes import compare_builds
 from flopwatch.cli import options
 from flopwatch.cli.build_tables import print_builds, print_changes
-from flopwatch.cli.output import emit_json
+from flopwatch.cli.output import emit_json, say
 from flopwatch.cli.tables import exit_status
 from flopwatch.core.errors import InputError
-from flopwatch.workflows.build import build_project
+from flopwatch.workflows.build import build_project, open_sources
 from flopwatch.workflows.destination import Destination
 from flopwatch.workflows.report import gate_policy
 from flopwatch.workflows.selection import open_catalogue
 
 
 def command(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="HIP or CUDA sources to build in place of the variants."),
+    ] = None,
     kernels: options.KernelsOption = None,
     backend: options.BackendOption = None,
     only: options.OnlyOption = None,
@@ -28,23 +33,45 @@ def command(
         list[str] | None,
         typer.Option(metavar="FAULT", help="Also fail on this, such as spills, unless [gate] sets fail_on."),
     ] = None,
+    assembly: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write each build's assembly there.")
+    ] = None,
+    include: Annotated[
+        list[Path] | None, typer.Option("-I", "--include", metavar="FOLDER", help="Headers for each FILE.")
+    ] = None,
+    define: Annotated[
+        list[str] | None,
+        typer.Option("-D", "--define", metavar="NAME[=VALUE]", help="A macro for each FILE."),
+    ] = None,
     db: options.DbOption = None,
     as_json: options.JsonOption = False,
 ) -> int:
     """Compile the variants, with no GPU, and report and store what the compiler gave each kernel."""
     if fail_on and against is None:
         raise InputError("--fail-on judges a change: add --against REVISION")
-    project, catalogue = open_catalogue(kernels)
+    if files and (against or only or kernels):
+        raise InputError("a FILE has no manifest: drop --against, --only and --kernels, or give it one")
+    if (include or define) and not files:
+        raise InputError("-I and -D are for a FILE: a variant has the keys 'include_dirs' and 'flags'")
+    if files:
+        flags = [
+            *(f"-I{folder.resolve()}" for folder in include or []),
+            *(f"-D{each}" for each in define or []),
+        ]
+        project, catalogue = open_sources(files, backend, arch or [], flags)
+    else:
+        project, catalogue = open_catalogue(kernels)
     policy = gate_policy(project, fail_on or []) if against else None
     built = build_project(
         project,
         catalogue,
-        Destination(db),
+        [] if files else [Destination(db)],
         backend_name=backend,
         only=only,
         archs=arch or [],
         shapes=shape or [],
         against=against,
+        assembly=assembly,
     )
     shown = [b.model_dump(exclude={"record", "log" if b.status == "ok" else ""}) for b in built.builds]
     document: dict[str, object] = {
@@ -52,9 +79,13 @@ def command(
         "problems": catalogue.problems,
         "run_files": [built.run_file],
     }
+    if assembly:
+        document["assembly"] = built.listings
     status = exit_status([build.status for build in built.builds], catalogue.problems)
     if not as_json:
         print_builds(built.builds)
+        for listing in built.listings:
+            say(f"Wrote {listing}")
     if policy and built.base:
         changes = compare_builds(built.base_builds, built.builds, policy)
         status = int(bool(catalogue.problems) or any(change.trips for change in changes))

@@ -18,7 +18,8 @@ from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
 from flopwatch.measure.sweep import sweep
 from flopwatch.schemas.findings import Probe
-from flopwatch.variants.discovery import Catalogue, discover
+from flopwatch.variants.discovery import Catalogue
+from flopwatch.variants.revision import open_revision
 from flopwatch.workflows.recording import device_run
 
 OpenRecorder = Callable[[Run], AbstractContextManager[Recorder]]
@@ -79,8 +80,7 @@ class CommitTester:
 
     def _tree(self, commit: str) -> tuple[Project, Catalogue]:
         if commit not in self._trees:
-            then = self._exports.enter_context(self._project.at(commit))
-            self._trees[commit] = then, discover(then.kernels, then.tree)
+            self._trees[commit] = self._exports.enter_context(open_revision(self._project, commit))
         return self._trees[commit]
 
     def build(self, commit: str, probe: Probe) -> Built:

@@ -15,7 +15,7 @@ from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.recorder import Recorder
 from flopwatch.schemas.findings import Outcome, Probe, Request, Trial
-from flopwatch.variants.discovery import discover
+from flopwatch.variants.revision import open_revision
 from flopwatch.workflows.bisect.bisector import Bisector
 from flopwatch.workflows.bisect.commit_tester import CommitTester, OpenRecorder
 from flopwatch.workflows.selection import choose_backend
@@ -69,8 +69,7 @@ def request_for_range(
     repository = project.require_repository()
     good, bad = ends(repository, commits)
     line_between(repository, good, bad)
-    with project.at(good) as then:
-        catalogue = discover(then.kernels, then.tree)
+    with open_revision(project, good) as (_, catalogue):
         chosen = choose_backend(backend, catalogue)
         wanted = choose_shapes(catalogue.select(chosen.name, only), shapes, project.settings)
     if len(wanted) != 1:

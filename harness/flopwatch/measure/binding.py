@@ -1,0 +1,182 @@
+"""Binds an entry to a workload's buffers, as its manifest describes the call."""
+
+import inspect
+import json
+import math
+import re
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from flopwatch.measure.workload import Buffer, Workload, as_bytes
+from flopwatch.ops.base import Library, Unsupported, Wrong
+from flopwatch.variants.call import Call, TensorName
+
+_PACKAGE = Path(__file__).parents[1]
+# What pybind11 and HipKittens' bindings raise, as a RuntimeError, for an argument of the wrong kind.
+_BAD_CAST = re.compile(r"Unable to cast|Expected a torch\.Tensor")
+
+
+class BindingMismatch(Exception):
+    """The entry does not take the arguments that the manifest gives it."""
+
+
+@dataclass(frozen=True)
+class Kernel(Library):
+    """A variant's entry. `packers` are the functions under `prepare`, by the weight that each is given."""
+
+    call: Call = field(default_factory=Call)
+    packers: Mapping[str, Callable[[Tensor], Any]] = field(default_factory=dict)
+    signature: str = "unknown"
+
+
+def signature_of(entry: Callable[..., Any], name: str) -> str:
+    try:
+        return f"{name}{inspect.signature(entry)}"
+    except (TypeError, ValueError):
+        # pybind11 starts a docstring with the signature, or lists one for each overload.
+        found = re.findall(r"^(?:\d+\. )?(\w+\((?!\*args).*)$", entry.__doc__ or "", re.MULTILINE)
+        return " or ".join(found) or f"{name}(...)"
+
+
+class Binding:
+    """A kernel with its arguments for each set of buffers. `launch` takes the set's number.
+
+    A tensor that must start as zeros is cleared by each launch, so the clearing is timed.
+    """
+
+    def __init__(self, workload: Workload, kernel: Library, *, may_return: bool = False) -> None:
+        self._workload, self._may_return = workload, may_return
+        self._kernel = kernel if isinstance(kernel, Kernel) else Kernel(kernel.name, kernel.launch)
+        call = self._call = self._kernel.call
+        if call.scratch and sum(spec.bytes for spec in call.scratch) > workload.runtime.free_bytes():
+            raise Unsupported("its scratch does not fit in the device's memory")
+        self.scratch = [Buffer(spec, workload.runtime) for spec in call.scratch]
+        self._names = [buffer.spec.name for buffer in (*workload.inputs, *workload.outputs, *self.scratch)]
+        self._arguments = call.arguments or ()
+        if call.arguments is None:
+            options = {name: workload.problem.shape[name] for name in workload.operation.options}
+            self._arguments = tuple(map(TensorName, self._names))
+            self._entry = partial(kernel.launch, **options) if options else kernel.launch
+        else:
+            self._entry = partial(kernel.launch, call.launch) if call.launch else kernel.launch
+        self._returned = [b for b in workload.outputs if TensorName(b.spec.name) not in self._arguments]
+        self._packed: dict[str, Tensor] = {}
+        self._sets: list[tuple[list[Any], list[Tensor]]] = []
+        self.flags = {"untimed_prepare"} if self._kernel.packers else set()
+        for buffer in (*workload.outputs, *self.scratch):
+            if buffer.spec.name in call.initial:
+                buffer.raw.zero_()
+        self._pack()
+        self._arrange()
+        workload.listeners.add(self)
+
+    def launch(self, number: int) -> Any:
+        arguments, zeroed = self._sets[number % len(self._sets)]
+        for tensor in zeroed:
+            tensor.zero_()
+        try:
+            return self._entry(*arguments)
+        except (TypeError, RuntimeError) as error:
+            self._explain(error, arguments)
+            raise
+
+    def inputs_changed(self) -> None:
+        self._pack()
+
+    def sets_added(self) -> None:
+        self._arrange()
+
+    def _pack(self) -> None:
+        """Runs each packer on a copy of its weight, while no other input holds its values."""
+        for name, packer in self._kernel.packers.items():
+            weight = self._workload.sets[0][self._names.index(name)].clone()
+            with self._workload.inputs_hidden():
+                packed = packer(weight)
+            if not isinstance(packed, Tensor):
+                raise BindingMismatch(
+                    f"{self._call.manifest}: key 'prepare': {self._call.prepare[name]}({name}) returns "
+                    f"{type(packed).__name__}: return the tensor to pass in its place"
+                )
+            if name in self._packed:
+                self._packed[name].copy_(packed)
+            else:
+                self._packed[name] = packed.clone()
+
+    def _arrange(self) -> None:
+        """Lists the arguments beforehand, so that a launch costs the host no more than the call."""
+        for tensors in self._workload.sets[len(self._sets) :]:
+            named = dict(zip(self._names, (*tensors, *(each.tensor for each in self.scratch)), strict=True))
+            named |= {name: each.clone() if self._sets else each for name, each in self._packed.items()}
+            arguments = [named[a.name] if isinstance(a, TensorName) else a for a in self._arguments]
+            zeroed = [named[name] for name, start in self._call.initial.items() if start == "zeros"]
+            self._sets.append((arguments, zeroed))
+
+    def poison_for(self, buffer: Buffer, poison: float) -> float:
+        """What an output or scratch holds before a checked launch: a number for NaN, if it must be finite."""
+        return 1000.0 if math.isnan(poison) and buffer.spec.name in self._call.initial else poison
+
+    def poison_returned(self, outputs: Sequence[Tensor]) -> None:
+        """Spoils what a launch returned, since the allocator gives that memory to the next launch."""
+        for buffer, output in zip(self._workload.outputs, outputs, strict=False):
+            if buffer in self._returned and output.is_contiguous():
+                as_bytes(output.detach()).fill_(0xFF)
+
+    def keep_finite(self) -> None:
+        """Clears the outputs that must be finite, since a baseline may have left NaN in them."""
+        for buffer in self._workload.outputs:
+            if buffer.spec.name in self._call.initial:
+                buffer.raw.zero_()
+
+    def outputs(self, returned: Any) -> list[Tensor]:
+        """A launch's outputs: the buffers that it was given, and what it returned for the others."""
+        values = list(returned) if isinstance(returned, tuple | list) else [returned]
+        if self._may_return and isinstance(returned, Tensor | tuple | list):
+            return values
+        remaining = iter(values)
+        found = {buffer: self._fitting(buffer, next(remaining, None)) for buffer in self._returned}
+        return [found.get(buffer, buffer.tensor) for buffer in self._workload.outputs]
+
+    def _fitting(self, buffer: Buffer, value: Any) -> Tensor:
+        name, wanted = buffer.spec.name, buffer.tensor
+        if not isinstance(value, Tensor):
+            raise BindingMismatch(
+                f"{self._call.manifest}: key 'args' leaves out the output '{name}', so the entry must return "
+                f"it, and it returns {type(value).__name__}: add '{name}' to args, or return it"
+            )
+        if (value.dtype, value.device, value.squeeze().shape) != (
+            wanted.dtype,
+            wanted.device,
+            wanted.squeeze().shape,
+        ):
+            raise Wrong(f"it returns {name} as {_describe(value)}, and the problem has {_describe(wanted)}")
+        if not value.is_contiguous():
+            self.flags.add("strided_output")
+        return value
+
+    def _explain(self, error: Exception, arguments: Sequence[Any]) -> None:
+        """Raises `BindingMismatch` if it was the call itself that failed, and not code inside the entry."""
+        frames = traceback.extract_tb(error.__traceback__)
+        is_refusal = isinstance(error, TypeError) or _BAD_CAST.search(str(error))
+        is_ours = all(Path(frame.filename).parent.parent == _PACKAGE for frame in frames)
+        if not (self._call.names and is_refusal and is_ours):
+            return
+        said = str(error).partition("\n")[0].partition(" The following argument types")[0].rstrip(".")
+        given = f"args = {json.dumps(self._call.written)} gives it"
+        if self._call.arguments is None:
+            keywords = "".join(f", {name}=" for name in self._workload.operation.options)
+            given = f"with no key 'args' it is given ({', '.join(self._names)}{keywords}), in"
+        raise BindingMismatch(
+            f"{self._call.manifest}: key 'args': the call does not match the binding ({said[:300]}). "
+            f"The entry is {self._kernel.signature[:400]}, and {given} {len(arguments)} arguments. "
+            f"args may hold numbers and the names {', '.join(self._call.names)}"
+        ) from error
+
+
+def _describe(tensor: Tensor) -> str:
+    return f"{str(tensor.dtype).removeprefix('torch.')} {tuple(tensor.shape)} on {tensor.device}"
