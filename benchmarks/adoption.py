@@ -2,8 +2,8 @@
 
     python benchmarks/adoption.py HIPKITTENS HIPKITTENS_CDNA3 AMD_BENCHMARKING_HARNESS [--build]
 
-The arguments are checkouts, which are only read. A file counts if the binding that is read from its source takes
-the very call of an example: the entry, and the arguments by number and by name. Nothing is run.
+The arguments are checkouts, which are only read. A file counts if the binding that is read from its source
+takes the very call of an example: the entry, and the arguments by number and by name. Nothing is run.
 With --build, each example is also compiled for its arch, in a copy of its checkout.
 """
 
@@ -80,7 +80,11 @@ def takes(parameters, required, arguments):
         name = SPELLINGS.get(parameter.lower(), parameter.lower())
         if argument == "None":
             return place >= required
-        return name in SCALARS if isinstance(argument, float) else argument == name or (name, argument) == ("o", "y")
+        return (
+            name in SCALARS
+            if isinstance(argument, float)
+            else argument == name or (name, argument) == ("o", "y")
+        )
 
     pairs = enumerate(zip(parameters, arguments, strict=False))
     return required <= len(arguments) <= len(parameters) and all(fits(place, *pair) for place, pair in pairs)
@@ -115,7 +119,9 @@ def count(checkouts, variants):
             for its_calls in examples.values():
                 shared = its_calls.keys() & offered.keys()
                 if shared and all(takes(*offered[name], its_calls[name]) for name in shared):
-                    call = "; ".join(f"{name}({', '.join(map(str, its_calls[name]))})" for name in sorted(shared))
+                    call = "; ".join(
+                        f"{name}({', '.join(map(str, its_calls[name]))})" for name in sorted(shared)
+                    )
                     callable_as[call].append(path)
                     break
             else:
@@ -132,8 +138,12 @@ def build(variants):
     """One variant of each manifest, one at a time."""
     for variant in {each.folder: each for each in variants}.values():
         arch = (variant.manifest.archs or ["gfx942"])[0]
-        (artifact,) = build_all([Recipe.of(variant, arch, first_shape(variant))], get_backend("rocm")).values()
-        registers = ", ".join(f"{kernel.vgprs} VGPRs and {kernel.spills} spills" for kernel in artifact.kernels)
+        (artifact,) = build_all(
+            [Recipe.of(variant, arch, first_shape(variant))], get_backend("rocm")
+        ).values()
+        registers = ", ".join(
+            f"{kernel.vgprs} VGPRs and {kernel.spills} spills" for kernel in artifact.kernels
+        )
         print(f"{variant.name} for {arch}: {artifact.status}: {artifact.reason or registers}", flush=True)
 
 
@@ -146,7 +156,10 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         variants = [
             variant
-            for checkout, name in ((given.hipkittens, "HipKittens"), (given.harness, "AMD-benchmarking-harness"))
+            for checkout, name in (
+                (given.hipkittens, "HipKittens"),
+                (given.harness, "AMD-benchmarking-harness"),
+            )
             for variant in adopted(checkout, EXAMPLES / name, Path(scratch).resolve() / name)
         ]
         count([given.hipkittens, given.cdna3, given.harness], variants)

@@ -20,6 +20,7 @@ step_operations() {
     flopwatch run --kernels examples/operations --budget 0.2 --shape 4096 --shape 4x64x8x2048x128,causal=true \
         --shape 16384x4096 --shape 16x1024x2048,dropout_percent=1 --shape 16x16x1024x128 && return $checked
 }
+step_calls() { timeout 300 python3 -m pytest -v --tb=short -m gpu tests/variants/test_calls.py; }
 step_top() {
     # SHAPES may name a table of shapes, in place of the stock suite.
     for protocol in sustained paired; do
@@ -47,7 +48,7 @@ step_tune() { figures benchmarks/test_tune.py -k cuda; }
 step_tuned() { figures benchmarks/test_tuned_baseline.py; }
 
 steps=("$@")
-((${#steps[@]})) || steps=(counters crippled model rungs top tune itself planted beside tuned tests operations sustained paired sweep bisect)
+((${#steps[@]})) || steps=(counters crippled model rungs top tune itself planted beside tuned tests operations calls sustained paired sweep bisect)
 status=0
 for step in "${steps[@]}"; do
     started=$SECONDS

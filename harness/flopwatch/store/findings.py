@@ -60,7 +60,7 @@ def save(connection: Connection, finding: Finding) -> None:
     connection.execute(insert(finding_series), links)
 
 
-def _remove(connection: Connection, finding: Finding) -> None:
+def remove(connection: Connection, finding: Finding) -> None:
     connection.execute(delete(finding_series).where(finding_series.c.finding == finding.id))
     connection.execute(delete(findings).where(findings.c.id == finding.id))
 
@@ -132,7 +132,7 @@ def add_findings(connection: Connection, records: Sequence[SavedFinding], added:
         ]
         if all(_last_decision(twin) < _last_decision(finding) for twin in twins):
             for twin in twins:
-                _remove(connection, twin)
+                remove(connection, twin)
                 finding.announced |= twin.announced
             save(connection, finding)
             mark_stale(connection, {series for series, _, _ in marks})

@@ -20,6 +20,10 @@ M = TypeVar("M", bound=Model)
 RowValues = dict[str, Any]
 
 TRACKED_PURPOSES = ("sweep", "import")
+_SERIES_IDENTITY = (
+    *("project", "backend", "device", "op", "dtype", "out_dtype"),
+    *("layout", "shape", "variant", "protocol", "origin"),
+)
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -48,6 +52,11 @@ def run_row(run: Run) -> RowValues:
     return to_row(run, runs) | {"device_name": run.device and run.device.name, "tracked": is_tracked(run)}
 
 
+def series_id(series: Mapping[str, Any]) -> str:
+    identity = {name: series[name] for name in _SERIES_IDENTITY}
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
+
+
 def series_row(run: Run, result: Result) -> RowValues:
     identity = {
         "project": run.project,
@@ -62,8 +71,7 @@ def series_row(run: Run, result: Result) -> RowValues:
         "protocol": run.protocol,
         "origin": run.origin,
     }
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
-    return identity | {"id": digest[:20], "shape_text": format_shape(result.shape)}
+    return identity | {"id": series_id(identity), "shape_text": format_shape(result.shape)}
 
 
 def contest(series: RowValues) -> str:

@@ -9,7 +9,7 @@ from flopwatch.cli.output import answer
 from flopwatch.core.errors import InputError
 from flopwatch.workflows.destination import database_url, open_database
 
-app = typer.Typer(help="Upgrade, back up, restore and prune the database.", rich_markup_mode=None)
+app = typer.Typer(help="Upgrade, back up, restore, prune and amend the database.", rich_markup_mode=None)
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup: one SQLite file.")]
 
 
@@ -77,3 +77,47 @@ def prune(
         f"{counts['logs']:,} build logs and {counts['attachments']:,} attachments."
     )
     answer(as_json, {**counts, "dry_run": dry_run}, text)
+
+
+@app.command()
+def remove(
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="A project, with all its runs.")] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="A run, by its id or the start of it.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete it. Without this, only count.")] = False,
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete a stray run or project for good. To keep a result and leave it out, retract it."""
+    from flopwatch.service.detection import detect_regressions
+    from flopwatch.store import amend
+
+    if bool(project) == bool(run):
+        raise InputError("give either --project NAME or --run ID")
+    with open_database(db) as store:
+        with store.write() as connection:
+            counts = amend.remove(connection, project, run, dry_run=not yes)
+        detect_regressions(store)
+    what = f"{counts['runs']:,} runs with {counts['results']:,} results"
+    answer(as_json, {**counts, "removed": yes}, f"Removed {what}." if yes else f"--yes would remove {what}.")
+
+
+@app.command()
+def rename(
+    old: Annotated[str, typer.Argument(help="The variant's name in the stored results.")],
+    new: Annotated[str, typer.Argument(help="Its name from now on.")],
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
+    db: DbOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move a variant's history and findings to its new name."""
+    from flopwatch.service.detection import detect_regressions
+    from flopwatch.store import amend
+    from flopwatch.store.queries.commits import one_project
+
+    with open_database(db) as store:
+        with store.write() as connection:
+            count = amend.rename_variant(connection, one_project(connection, project), old, new)
+        detect_regressions(store)
+    answer(as_json, {"series": count}, f"Moved {count:,} series from {old} to {new}.")
