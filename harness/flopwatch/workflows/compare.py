@@ -34,16 +34,6 @@ class CompareSide:
         return f"{commit[:8]}:{variant.name}" if commit else variant.name
 
 
-def default_reference(project: Project) -> str:
-    repository = project.require_repository()
-    main = project.main_branch()
-    if main is None:
-        raise InputError(
-            "there is no main or master branch: name a revision, or set main_branch in flopwatch.toml"
-        )
-    return f"refs/heads/{main}" if repository.resolve(f"refs/heads/{main}") else f"origin/{main}"
-
-
 def open_side(text: str, project: Project, here: Catalogue, stack: ExitStack) -> CompareSide:
     """A name that is both a variant and a revision is the variant; `NAME:` is the revision."""
     if text == WORKING_TREE:

@@ -11,10 +11,11 @@ from flopwatch.cli.output import emit_json, print_table, say
 from flopwatch.cli.tables import FLAG_NOTES, exit_status
 from flopwatch.core.console import warn
 from flopwatch.core.formatting import format_shape
+from flopwatch.core.revisions import main_tip
 from flopwatch.measure.comparison import PairOutcome
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
-from flopwatch.workflows.compare import WORKING_TREE, compare_sides, default_reference, open_side, pair_up
+from flopwatch.workflows.compare import WORKING_TREE, compare_sides, open_side, pair_up
 from flopwatch.workflows.destination import Destination
 from flopwatch.workflows.selection import choose_backend, open_catalogue
 
@@ -55,7 +56,7 @@ def command(
         else replace(side_by_side(chosen.is_gpu), within=within / 100)
     )
     with Executor(chosen, device, timeout) as executor, ExitStack() as exports:
-        reference = open_side(a or default_reference(project), project, here, exports)
+        reference = open_side(a or main_tip(project), project, here, exports)
         candidate = open_side(b, project, here, exports)
         pairings, lonely = pair_up(reference, candidate, chosen.name, only, shape or [])
         outcomes = compare_sides(

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from flopwatch.analysis.estimate import Estimate
 from flopwatch.build import Artifact, build_all
-from flopwatch.core.code_identity import same_code
 from flopwatch.core.formatting import short_sha
 from flopwatch.core.project import Project
 from flopwatch.core.records import Purpose, Run
@@ -23,7 +22,6 @@ from flopwatch.variants.revision import open_revision
 from flopwatch.workflows.recording import device_run
 
 OpenRecorder = Callable[[Run], AbstractContextManager[Recorder]]
-IDENTICAL = Estimate(1, 1, 1)
 _LONGER_S = 3.0
 
 
@@ -116,15 +114,13 @@ class CommitTester:
         return recorder.results[0].status, recorder.results[0].reason
 
     def time(self, old: str, new: str, probe: Probe, *, longer: bool = False) -> Estimate | TimingFailure:
-        """The speed at `new` over that at `old`: `IDENTICAL` for the same code, which is not timed."""
+        """The speed at `new` over that at `old`."""
         variants = []
         for commit in (old, new):
             built = self.build(commit, probe)
             if built.status != "ok" or not built.case:
                 return TimingFailure(commit, built.status, built.reason)
             variants.append(built.case.variant)
-        if same_code(self.build(old, probe).code, self.build(new, probe).code):
-            return IDENTICAL
         protocol = self.protocol
         if longer:
             protocol = replace(protocol, budget_s=4 * protocol.budget_s if protocol.budget_s else _LONGER_S)
