@@ -99,7 +99,7 @@ def _charts(contents: Contents, trends: trend.Trends, marks: trend.Marks) -> Htm
         # A drawing links to nothing: vl-convert resolves addresses against a site of its own.
         if spec := trend.trend_chart(trends, marks, figure, lambda _: None, lambda _: None):
             drawing = vl_convert.vegalite_to_svg(
-                spec | {"width": 560, "background": "transparent", "config": _LOOK}, allowed_base_urls=[]
+                spec | {"width": 560, "padding": 10, "background": "transparent", "config": _LOOK}, allowed_base_urls=[]
             )
             drawn.append(tag("div", tag("div", title, class_="fw-name"), Html(drawing)))
     return tag("div", *drawn, class_="fw-charts")
