@@ -147,7 +147,9 @@ def comparisons(
         )
     keep = [index for index, column in enumerate(columns) if index > 2 or column != omit]
     kept = [[row[i] for i in keep] for row in rows]
-    markup.table([columns[i] for i in keep], kept, right=columns[5:], minor=columns[2:6], kind=f"fw-wide {kind}")
+    markup.table(
+        [columns[i] for i in keep], kept, right=columns[5:], minor=columns[2:6], kind=f"fw-wide {kind}"
+    )
     say_if_cut(len(items))
 
 

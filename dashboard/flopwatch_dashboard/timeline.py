@@ -6,7 +6,6 @@ from typing import Any
 
 from flopwatch.analysis.trend import DROP
 from flopwatch.charts import formatting, html, vega
-from flopwatch.charts.trend import FINDINGS_KEY
 from flopwatch.charts.vega import layer, tooltip
 from flopwatch.core.formatting import format_number
 from flopwatch.core.records import FAILURES
@@ -18,6 +17,7 @@ from flopwatch_dashboard.context import Context
 Values = tuple[float | None, float | None, float | None, Mapping[Any, float | None]]
 
 _CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0z"
+FINDINGS_KEY = "▼ a regression\u2003▲ a speed-up"
 SMALL_KEY = f"{FINDINGS_KEY}\u2003✕ a failure. A point opens its result."
 _KEY = {
     "finding": FINDINGS_KEY,

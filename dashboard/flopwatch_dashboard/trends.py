@@ -1,4 +1,4 @@
-"""The pair of trend charts, for the overview and a kernel's page."""
+"""The overview's pair of trend charts."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -45,13 +45,11 @@ def show(
         )
     }
     columns = st.columns(len(charts), gap="medium")
-    key = tag("span", trend.FINDINGS_KEY, class_="fw-aside", title=trend.KEY) if marks else None
     for column, (title, spec) in zip(columns, charts.items(), strict=True):
         with column:
-            st.html(
-                tag("p", title, "\u2003", key if column is columns[-1] else None, class_="fw-chart-title")
-            )
+            st.html(tag("p", title, class_="fw-chart-title"))
             markup.chart(spec)
+    st.html(trend.legend(lines, marks))
     context.export(
         "trend", [{"device": name} | vars(p) for name, line in lines.items() for p in reversed(line)]
     )

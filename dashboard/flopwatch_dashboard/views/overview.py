@@ -18,7 +18,7 @@ from flopwatch_dashboard.protocols import superseded
 
 VIEW = views.View("Overview", 0)
 
-_ROWS = {"40": "40 rows", "200": "200 rows", "1000": "1,000 rows", "10000": "10,000 rows"}
+_ROWS = {"25": "25 rows", "200": "200 rows", "1000": "1,000 rows", "10000": "10,000 rows"}
 _FINDINGS = 8
 _STATES: dict[str, tuple[str, Tone]] = {
     "fresh": ("✓ Reported", "good"),

@@ -99,7 +99,8 @@ def _charts(contents: Contents, trends: trend.Trends, marks: trend.Marks) -> Htm
         # A drawing links to nothing: vl-convert resolves addresses against a site of its own.
         if spec := trend.trend_chart(trends, marks, figure, lambda _: None, lambda _: None):
             drawing = vl_convert.vegalite_to_svg(
-                spec | {"width": 560, "padding": 10, "background": "transparent", "config": _LOOK}, allowed_base_urls=[]
+                spec | {"width": 560, "padding": 10, "background": "transparent", "config": _LOOK},
+                allowed_base_urls=[],
             )
             drawn.append(tag("div", tag("div", title, class_="fw-name"), Html(drawing)))
     return tag("div", *drawn, class_="fw-charts")
@@ -127,7 +128,7 @@ def render(contents: Contents) -> str:
     for origin, (trends, marks) in contents.trends.items():
         imported = badge("imported") if origin == "imported" else None
         body += [_heading(f"Trend of {contents.project.main_branch}", imported)]
-        body += [_charts(contents, trends, marks), _note(trend.KEY)]
+        body += [_charts(contents, trends, marks), trend.legend(trends, marks)]
     body += [_heading("Findings"), _findings(contents), _heading("Series, largest drops first")]
     body.append(series_table(contents.series[:MOST_ROWS], lambda _: None, lambda _: None))
     if len(contents.series) > MOST_ROWS:

@@ -1,9 +1,11 @@
 """The charts of each device's trend over commits, with its findings marked."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from typing import Any, Literal
 
 from flopwatch.charts import formatting, vega
+from flopwatch.charts.html import Html, tag
 from flopwatch.schemas.findings import Summary
 from flopwatch.schemas.trend import TrendPoint
 
@@ -16,12 +18,25 @@ TITLES: dict[Figure, str] = {
     "index": "Speed: geometric mean, 1 at the oldest commit",
     "ratio": "Ratio to the baseline: geometric mean",
 }
-FINDINGS_KEY = "▼ a regression\u2003▲ a speed-up"
-KEY = f"{FINDINGS_KEY}\u2003○ no series in common with the commit before"
 
 
 def device_name(device: str | None) -> str:
     return device or "No device"
+
+
+def legend(trends: Trends, marks: Marks) -> Html:
+    """One for both charts."""
+    looks = zip(trends, cycle(vega.COLOURS), cycle(vega.SHAPES.values()))
+    entries = [(glyph, colour, device) for device, colour, glyph in looks]
+    if marks:
+        entries += [("▼", vega.ALARM, "regression"), ("▲", vega.GAIN, "speed-up")]
+    if any(point.change is None for points in trends.values() for point in points[1:]):
+        entries.append(("○", vega.GREY, "no series in common with the commit before"))
+    keys = (
+        tag("span", tag("span", glyph, style=f"color: {colour}"), " ", name)
+        for glyph, colour, name in entries
+    )
+    return tag("p", *keys, class_="fw-legend")
 
 
 def place_findings(
@@ -97,7 +112,7 @@ def trend_chart(
     x["scale"]["domain"] = list(slots.values())
     y = vega.quantity("y", None, domain=[low, high + 0.06 * (high - low)], nice=False, zero=False)
     y["axis"]["tickCount"] = 5
-    colour, symbol = vega.by_name(list(trends))
+    colour, symbol = (channel | {"legend": None} for channel in vega.by_name(list(trends)))
     dot = {"type": "point", "filled": True, "opacity": 1, "size": 45 if len(slots) < 60 else 16}
     points = vega.layer(
         "point",
@@ -115,4 +130,4 @@ def trend_chart(
         vega.clickable(points),
         vega.finding_marks(x, y),
     ]
-    return vega.chart(rows, layers, height=230)
+    return vega.chart(rows, layers, height=200)

@@ -8,7 +8,7 @@ Spec = dict[str, Any]
 # Okabe and Ito's colours, less the yellow and the black that one of the two themes would lose.
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C6BD8"]
 # Triangles are for findings.
-SHAPES = ["circle", "square", "diamond", "cross"]
+SHAPES = {"circle": "●", "square": "■", "diamond": "◆", "cross": "✚"}
 GREY = "#8A8F98"
 BASELINE_COLOURS = (GREY, "#A9825A", "#5F8F96", "#96709E")
 ALARM, GAIN = "#D55E00", "#009E73"
@@ -63,7 +63,7 @@ def by_name(names: Sequence[str], baselines: Sequence[str] = ()) -> tuple[Spec, 
     base = {"field": "name", "type": "nominal", "legend": legend}
     colours = [COLOURS[index % len(COLOURS)] for index in range(len(names))]
     colours += [BASELINE_COLOURS[index % len(BASELINE_COLOURS)] for index in range(len(baselines))]
-    shapes = [SHAPES[index % len(SHAPES)] for index in range(len(names))] + [DASHES] * len(baselines)
+    shapes = [list(SHAPES)[index % len(SHAPES)] for index in range(len(names))] + [DASHES] * len(baselines)
     return (
         base | {"scale": {"domain": domain, "range": colours}},
         base | {"scale": {"domain": domain, "range": shapes}},

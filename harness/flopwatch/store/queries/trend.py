@@ -164,12 +164,16 @@ def _window(connection: Connection, project: str, device: str, ids: list[str], l
     """A commit whose results are all retracted does not count."""
     row = commit_speeds.c
     # A subquery of one value, so that the database walks the commits and stops.
-    swept = select(row.commit).where(row.project == project, row.device == device, row.commit == commits.c.sha)
+    swept = select(row.commit).where(
+        row.project == project, row.device == device, row.commit == commits.c.sha
+    )
     query = select(commits.c.sha).where(commits.c.project == project, commits.c.position.is_not(None))
     query = query.where(swept.scalar_subquery().is_not(None)).order_by(commits.c.position.desc())
     found: list[Speeds] = []
     read = 0
-    while len(found) < last and (shas := connection.scalars(query.offset(read).limit(last - len(found))).all()):
+    while len(found) < last and (
+        shas := connection.scalars(query.offset(read).limit(last - len(found))).all()
+    ):
         loaded = packed.load(connection, project, device, shas).values()
         found += [speeds for each in loaded for speeds in each.values() if len(speeds)]
         read += len(shas)
