@@ -34,7 +34,7 @@ def measure(executor, entry, manifest, *, k=512, timed=True, shares_worker=False
     problem = Problem(
         shape, dtype, manifest.get("out_dtype", default_out_dtype(dtype)), manifest.get("b_layout", "nk")
     )
-    protocol = Protocol.of(executor.backend, budget_s=0.03) if timed else None
+    protocol = Protocol.of(executor.backend, budget_s=manifest.get("budget_s", 0.03)) if timed else None
     target = Target(entry, Path(gallery.__file__), "gallery", entry)
     return executor.measure(WorkerJob(target, None, problem, protocol, shares_worker=shares_worker))
 

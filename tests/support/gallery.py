@@ -163,6 +163,13 @@ def returns_its_output(a, b, c):
     return product(a, b)
 
 
+@faulty("repeated launch", shapes=[[32, 32, 32]], budget_s=1.0)
+def loses_a_race_once_in_300_launches(a, b, c):
+    c.copy_(product(a, b))
+    if next(calls) % 300 == 299:
+        c[3] = 0
+
+
 @faulty("repeated launch")
 def loses_a_race_every_other_launch(a, b, c):
     c.copy_(product(a, b))

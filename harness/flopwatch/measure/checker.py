@@ -18,6 +18,8 @@ _POISONS = (math.nan, -1000.0)
 _HOLD_S = 1e-3
 _REPEATS = 24
 _REPEAT_BUDGET_S = 0.04
+# Enough to catch a fault of 1 launch in 300, 99 times in 100.
+_MANY_REPEATS = 1400
 _SLOW_S = 0.25
 _WAIT_S = 0.2
 _FRESH_TRIES = 12
@@ -79,22 +81,29 @@ class Checker:
 
     def check_repeats(self) -> None:
         """Checks more launches on the same inputs, as many as are quick: a race need not show each time."""
-        deadline = time.monotonic() + _REPEAT_BUDGET_S
-        for _ in range(_REPEATS):
+        self._repeat(_REPEATS, _REPEAT_BUDGET_S, _HOLD_S)
+
+    def check_many_repeats(self, budget_s: float) -> None:
+        """Checks launches for a rare fault. With no spin before each, they come as quickly as timed ones."""
+        self._repeat(_MANY_REPEATS, budget_s, 0.0)
+
+    def _repeat(self, launches: int, budget_s: float, hold_s: float) -> None:
+        deadline = time.monotonic() + budget_s
+        for _ in range(launches):
             if time.monotonic() + self.call_s > deadline:
                 break
-            self._check()
+            self._check(hold_s)
 
     @property
     def slow(self) -> bool:
         return self.call_s > _SLOW_S
 
-    def _snapshot(self, poison: float, *, wait: bool = False) -> list[Tensor]:
+    def _snapshot(self, poison: float, hold_s: float = _HOLD_S, *, wait: bool = False) -> list[Tensor]:
         """The outputs as the caller's stream sees them straight after the launch."""
         runtime, buffers = self._runtime, self._workload.outputs
         # Behind a spin, work on another stream runs too early and is poisoned, or too late and is missed.
-        if not wait:
-            runtime.clock.hold(_HOLD_S)
+        if hold_s and not wait:
+            runtime.clock.hold(hold_s)
         for buffer in (*buffers, *self.binding.scratch):
             buffer.tensor.fill_(poison_in(buffer.tensor.dtype, self.binding.poison_for(buffer, poison)))
         if wait:
@@ -124,10 +133,10 @@ class Checker:
         ]
         return max(comparisons, key=lambda comparison: comparison.worst)
 
-    def _check(self) -> None:
+    def _check(self, hold_s: float = _HOLD_S) -> None:
         poison = _POISONS[self._launches % len(_POISONS)]
         self._launches += 1
-        outputs = self._snapshot(poison)
+        outputs = self._snapshot(poison, hold_s)
         same = self._accepted and all(map(torch.equal, map(as_bytes, outputs), map(as_bytes, self._accepted)))
         if same:
             return

@@ -1,7 +1,9 @@
 """Measures one kernel at one shape in this process: check, time, and check again."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from time import monotonic
 
 from flopwatch.backends.runtime import Candidate, Runtime
 from flopwatch.core.errors import first_line
@@ -77,7 +79,15 @@ def try_kernel(
             checked += [_checked(workload, baseline) for baseline in baselines]
             first = next((each for name in main for each in checked if each.is_named(name)), None)
             checked.sort(key=lambda each: each is not first)
-            _time(workload, checker, checked, protocol, measurement, alone)
+            started = monotonic()
+            timed = _time(workload, checker, checked, protocol, measurement, alone)
+            if not screening:
+                # The kernel had at most half of the time of one pairing.
+                checker.check_many_repeats((monotonic() - started) / max(1, 2 * len(checked)))
+            checker.check_buffers()
+            if not checker.slow:
+                checker.check_not_memoized(timed)
+            _check_plausible(workload, timed, measurement.time_s or math.inf)
         if not screening:
             checker.binding.keep_finite()
             checker.check_fresh_inputs()
@@ -134,7 +144,7 @@ def _time(
     protocol: Protocol,
     measurement: Measurement,
     alone: bool,
-) -> None:
+) -> Candidate:
     runtime, launch = workload.runtime, checker.launch
     checker.binding.keep_finite()
     subject = Candidate(launch, runtime.clock.pace(launch, checker.call_s))
@@ -167,11 +177,7 @@ def _time(
     if timer.overhead_s:
         measurement.telemetry["event_overhead_us"] = round(1e6 * timer.overhead_s, 3)
     measurement.flags += sorted(monitor.flags()) + ["blocking_launch"] * subject.pace.blocking
-
-    checker.check_buffers()
-    if not checker.slow:
-        checker.check_not_memoized(subject)
-    _check_plausible(workload, subject, time.value)
+    return subject
 
 
 def _check_plausible(workload: Workload, subject: Candidate, time_s: float) -> None:
