@@ -13,7 +13,7 @@ from flopwatch.core.project import Project
 from flopwatch.core.tomlfile import validate
 from flopwatch.schemas.gate import Policy
 from flopwatch.service.local import LocalService
-from flopwatch.store import open_store, schema, tokens
+from flopwatch.store import open_store, schema_version, tokens
 from flopwatch.store.backup import restore
 from flopwatch.store.export import export
 from flopwatch.variants.discovery import discover
@@ -50,7 +50,7 @@ def assert_holds(store, run_file):
 def test_the_present_formats_have_fixtures():
     """To add one, see tests/fixtures/make.py. Those that are there never change."""
     assert (FIXTURES / f"run-file-{runfile.FORMAT}.jsonl").exists()
-    assert (FIXTURES / f"database-{schema.known_versions()[-1]}.db.gz").exists()
+    assert (FIXTURES / f"database-{schema_version.known_versions()[-1]}.db.gz").exists()
 
 
 @each_fixture("run-file-*")

@@ -13,7 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from flopwatch.analysis.wording import format_timing
+from flopwatch.analysis.finding_text import format_timing
 from flopwatch.backends import get_backend
 from flopwatch.core.paths import bundled
 from flopwatch.measure.executor import Executor

@@ -8,8 +8,8 @@ import pytest
 from flopwatch.analysis.counters.dispatch import NCU, FileInfo, join
 from flopwatch.analysis.counters.explain import explain
 from flopwatch.analysis.counters.hardware import named
+from flopwatch.analysis.counters.launch_means import LaunchMeans
 from flopwatch.analysis.counters.metrics import derive
-from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core import runfile
 from flopwatch.core.paths import bundled
 from flopwatch.core.records import Profile, Result
@@ -42,9 +42,9 @@ def test_the_profilers_own_file_gives_each_launchs_metrics():
     launches = pick_launches(read_dispatches(FIXTURES / "h100-crippled-ncu.csv.gz", FileInfo()), plan)
 
     def metrics(launch):
-        tally = Tally()
-        tally.add(join(launch[0]))
-        return derive(tally, NCU, named("H100"), len(launch[0])).metrics
+        launch_means = LaunchMeans()
+        launch_means.add(join(launch[0]))
+        return derive(launch_means, NCU, named("H100"), len(launch[0])).metrics
 
     unswizzled, library, spilling, scattered, few, _ = map(metrics, launches)
     assert unswizzled["mfma_flops"] == library["mfma_flops"] == 2 * 4096**3

@@ -8,19 +8,19 @@ from flopwatch.analysis.counters import amd, nvidia
 from flopwatch.analysis.counters.catalogue import METRICS
 from flopwatch.analysis.counters.dispatch import Dispatch, LaunchConfig, join
 from flopwatch.analysis.counters.hardware import named, of_spec
+from flopwatch.analysis.counters.launch_means import LaunchMeans
 from flopwatch.analysis.counters.metrics import derive
-from flopwatch.analysis.counters.tally import Tally
 from flopwatch.hardware.devices import SPECS
 from tests.support.counters import LIBRARY, LIBRARY_NS
 
 
 def derived(*dispatches, card="MI325X", duration_ns=LIBRARY_NS, tool="rocprofv3"):
-    tally = Tally()
+    launch_means = LaunchMeans()
     for counters in dispatches:
-        tally.add(
+        launch_means.add(
             Dispatch("gemm", 1, duration_ns=duration_ns, launch=LaunchConfig(304, 256), counters=counters)
         )
-    return derive(tally, tool, named(card) if isinstance(card, str) else card)
+    return derive(launch_means, tool, named(card) if isinstance(card, str) else card)
 
 
 def test_the_published_counts_of_the_library_on_an_mi325x():
@@ -103,10 +103,10 @@ def test_zeros_in_several_blocks_are_not_an_improvement():
 
 
 def test_the_clock_takes_cycles_and_time_from_the_same_pass():
-    tally = Tally()
-    tally.add(Dispatch("gemm", 1, duration_ns=1000, counters={"GRBM_GUI_ACTIVE": 16000}))
-    tally.add(Dispatch("gemm", 1, duration_ns=9000, counters={"TCC_HIT_sum": 1}))
-    assert derive(tally, "rocprofv3", named("gfx942")).metrics["clock_ghz"] == 2
+    launch_means = LaunchMeans()
+    launch_means.add(Dispatch("gemm", 1, duration_ns=1000, counters={"GRBM_GUI_ACTIVE": 16000}))
+    launch_means.add(Dispatch("gemm", 1, duration_ns=9000, counters={"TCC_HIT_sum": 1}))
+    assert derive(launch_means, "rocprofv3", named("gfx942")).metrics["clock_ghz"] == 2
 
 
 def test_joining_kernels_adds_counts_and_weights_rates():

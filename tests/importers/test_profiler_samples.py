@@ -9,8 +9,8 @@ import pytest
 from flopwatch.analysis.counters import amd
 from flopwatch.analysis.counters.dispatch import FileInfo
 from flopwatch.analysis.counters.hardware import named
+from flopwatch.analysis.counters.launch_means import LaunchMeans
 from flopwatch.analysis.counters.metrics import derive
-from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core.errors import InputError
 from flopwatch.importers.profilers import read_dispatches
 from flopwatch.importers.profilers.console import read_console
@@ -105,12 +105,12 @@ def test_sysinfo(samples):
 def test_the_second_dispatch_of_rocprof_computes_files(samples):
     for path, expected in samples("rocprof-compute/*vcopy*.csv", 3):
         values = expected.get("second_dispatch") or expected["dispatch_2"]
-        dispatches, tally = list(read_dispatches(path, FileInfo())), Tally()
+        dispatches, launch_means = list(read_dispatches(path, FileInfo())), LaunchMeans()
         second = sorted({dispatch.number for dispatch in dispatches})[1]
         for dispatch in dispatches:
             if dispatch.number == second:
-                tally.add(dispatch)
-        found = derive(tally, "rocprof-compute", named("gfx942"))
+                launch_means.add(dispatch)
+        found = derive(launch_means, "rocprof-compute", named("gfx942"))
         aliases = {"vl1_hit_pct": "l1_hit_pct", "read_bytes_gfx942_formula": "read_bytes"}
         aliases["true_bytes_each_way"] = "write_bytes"
         for name, value in values.items():

@@ -11,7 +11,7 @@ from flopwatch.core.errors import Conflict, EnvironmentFailure, InputError
 from flopwatch.core.records import Build, Result, new_id
 from flopwatch.schemas.fleet import Submission, Sweep
 from flopwatch.service.detection import detect_regressions
-from flopwatch.store import jobs, leases, open_store, prune, schema
+from flopwatch.store import jobs, leases, open_store, prune, schema_version
 from flopwatch.store.backup import back_up, restore
 from flopwatch.store.engine import make_engine
 from flopwatch.store.export import export
@@ -76,12 +76,12 @@ def test_the_queue_goes_on_after_a_restore(postgres_url, postgres_server, tmp_pa
 
 def test_an_older_database_is_backed_up_as_it_is_and_then_upgraded(cli, db_url, tmp_path):
     engine = make_engine(db_url)
-    schema.migrate(engine, "0001")
+    schema_version.migrate(engine, "0001")
     back_up(db_url, tmp_path / "backup")
     with engine.connect() as connection:
-        assert schema.stored_version(connection) == "0001"
+        assert schema_version.stored_version(connection) == "0001"
     engine.dispose()
-    assert cli.json("db", "upgrade", "--db", db_url) == {"schema": schema.known_versions()[-1]}
+    assert cli.json("db", "upgrade", "--db", db_url) == {"schema": schema_version.known_versions()[-1]}
     assert restore(tmp_path / "backup", db_url) == 0
 
 

@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from flopwatch.core.errors import EnvironmentFailure, InputError
-from flopwatch.store import database, engine, open_store, schema
+from flopwatch.store import database, engine, open_store, schema_version
 from flopwatch.store.tables import metadata
 from flopwatch.store.tables.results import results
 from tests.support.databases import free_port
@@ -120,8 +120,8 @@ def test_a_newer_schema_is_refused_untouched(db_url, tmp_path):
 def test_an_older_postgres_database_waits_for_the_word(postgres_url, monkeypatch):
     with open_store(postgres_url):
         pass
-    known = schema.known_versions()
-    monkeypatch.setattr(schema, "known_versions", lambda: [*known, "9999"])
+    known = schema_version.known_versions()
+    monkeypatch.setattr(schema_version, "known_versions", lambda: [*known, "9999"])
     with pytest.raises(EnvironmentFailure, match="flopwatch db upgrade"), open_store(postgres_url):
         pass
 

@@ -117,7 +117,7 @@ def test_a_read_only_folder_is_named_and_what_is_in_it_still_uploads(cli, client
     (home / "runs/old.jsonl").write_bytes(run_file(sweeps([500])))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLOPWATCH_HOME", str(home))
-        Destination(server=client.url).mark(home / "runs/old.jsonl")
+        Destination(server=client.url).outbox.add(home / "runs/old.jsonl")
         for folder in (home / "runs", home):
             folder.chmod(0o555)
         try:

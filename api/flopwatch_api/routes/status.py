@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from flopwatch import __version__
 from flopwatch.schemas import DeviceStatus, Health
 from flopwatch.store.queries import runs
-from flopwatch.store.schema import stored_version
+from flopwatch.store.schema_version import stored_version
 from flopwatch_api.parameters import ListingDep, ProjectParam, StoreDep, paged
 
 router = APIRouter()

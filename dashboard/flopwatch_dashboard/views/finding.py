@@ -5,7 +5,7 @@ from functools import cache
 
 import streamlit as st
 
-from flopwatch.analysis.wording import (
+from flopwatch.analysis.finding_text import (
     format_change,
     format_course,
     format_sides,

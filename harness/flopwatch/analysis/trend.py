@@ -38,7 +38,7 @@ def geometric_mean(values: Sequence[float] | Floats) -> float | None:
     return float(np.exp(np.log(usable).mean())) if usable.size else None
 
 
-class Step(NamedTuple):
+class TrendStep(NamedTuple):
     """A commit against the one before. `change` is over the `shared` series, and None if there are none."""
 
     series: int
@@ -47,12 +47,12 @@ class Step(NamedTuple):
     change: float | None
 
 
-def step(before: Speeds, after: Speeds) -> Step:
+def step(before: Speeds, after: Speeds) -> TrendStep:
     before, after = timed(before), timed(after)
     _, old, new = np.intersect1d(before["key"], after["key"], assume_unique=True, return_indices=True)
     alike = before["unit"][old] == after["unit"][new]
     factors = after["speed"][new[alike]] / before["speed"][old[alike]]
-    return Step(len(after), geometric_mean(after["ratio"]), len(factors), geometric_mean(factors))
+    return TrendStep(len(after), geometric_mean(after["ratio"]), len(factors), geometric_mean(factors))
 
 
 class Window(NamedTuple):

@@ -1,4 +1,6 @@
-"""The one rule that calls an interval of speedup faster, slower or the same."""
+"""Thresholds that call a comparison of two speeds faster, slower or the same. For histories, see
+`regressions`.
+"""
 
 from dataclasses import dataclass
 from typing import Literal

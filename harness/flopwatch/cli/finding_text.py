@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flopwatch.analysis.wording import (
+from flopwatch.analysis.finding_text import (
     format_cause,
     format_change,
     format_course,

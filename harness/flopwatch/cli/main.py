@@ -102,7 +102,7 @@ def _store_leftovers() -> None:
     from flopwatch.workflows.destination import Destination
 
     database = Destination(os.environ.get("FLOPWATCH_DB"))
-    if database.waiting():
+    if database.outbox.waiting():
         with suppress(FlopwatchError):
             database.flush()
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from flopwatch.analysis.counters.catalogue import METRICS
 from flopwatch.analysis.counters.dispatch import Dispatch, fault_in, join
 from flopwatch.analysis.counters.hardware import of_device
+from flopwatch.analysis.counters.launch_means import LaunchMeans
 from flopwatch.analysis.counters.metrics import Derived, derive
-from flopwatch.analysis.counters.tally import Tally
 from flopwatch.build import Artifact
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Profile, Record, Result, new_id
@@ -194,12 +194,12 @@ class Collector:
         (kernels,) = sequences
         if not kernels:
             return _failed(f"{profiler.name} saw no kernel in its launch")
-        tally = Tally()
+        launch_means = LaunchMeans()
         for launch in launches:
             # A sum would hide one broken dispatch among good ones.
-            tally.fault = tally.fault or next(filter(None, map(fault_in, launch)), None)
-            tally.add(join(launch))
-        derived = derive(tally, profiler.name, of_device(self._executor.device), len(kernels))
+            launch_means.fault = launch_means.fault or next(filter(None, map(fault_in, launch)), None)
+            launch_means.add(join(launch))
+        derived = derive(launch_means, profiler.name, of_device(self._executor.device), len(kernels))
         returned = {*derived.counters, *(name.partition(".")[0] for name in derived.counters)}
         if unknown := [name for name in self._counters if name not in returned]:
             warning = (

@@ -1,4 +1,4 @@
-"""Numbers, dates and shapes as people write them. What one cell leaves open, its file may settle."""
+"""Parses a table's cells: numbers, dates and shapes, in the decimal mark and date order of their file."""
 
 import math
 import re

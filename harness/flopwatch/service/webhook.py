@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
-from flopwatch.analysis.wording import format_cause
+from flopwatch.analysis.finding_text import format_cause
 from flopwatch.core.access import is_loopback
 from flopwatch.core.console import one_line
 from flopwatch.core.limits import HOLD_S

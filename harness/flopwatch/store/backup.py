@@ -26,7 +26,7 @@ from sqlalchemy import (
 from flopwatch.core.errors import InputError
 from flopwatch.store import open_store
 from flopwatch.store.engine import describe, explained, make_engine, writing
-from flopwatch.store.schema import ensure_current, known_versions, migrate, stored_version
+from flopwatch.store.schema_version import ensure_current, known_versions, migrate, stored_version
 from flopwatch.store.tables import metadata
 from flopwatch.store.tables.fleet import jobs, leases
 

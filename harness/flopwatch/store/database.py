@@ -10,7 +10,7 @@ from flopwatch.core.records import Record
 from flopwatch.store.engine import explained, make_engine, writing
 from flopwatch.store.ingest import add_batch
 from flopwatch.store.rows import Added, chunks
-from flopwatch.store.schema import ensure_current
+from flopwatch.store.schema_version import ensure_current
 
 _BATCH = 1000
 # A writer that waits for SQLite tries again every 0.1 s, so it would never get between transactions that

@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, select
 
+from flopwatch.analysis.regressions.detect import History
 from flopwatch.analysis.regressions.points import AnalysisScope, HistoryPoint
-from flopwatch.analysis.regressions.series_changes import History
 from flopwatch.core.records import Shape
 from flopwatch.core.result_view import build_figures
 from flopwatch.store.queries.paging import AnyRow

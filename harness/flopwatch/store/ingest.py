@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table, func, insert, select, update
 
 from flopwatch.core.errors import InputError
 from flopwatch.core.records import Attachment, Build, End, Profile, Record, Result, Retraction, Run
-from flopwatch.store import commit_speeds, latest, repository
+from flopwatch.store import commit_speeds, git_history, latest
 from flopwatch.store.findings import add_findings
 from flopwatch.store.rows import (
     Added,
@@ -75,7 +75,7 @@ def add_runs(connection: Connection, records: Sequence[Run], added: Added) -> No
         by_project[run.project].append(run)
     for project, its_runs in by_project.items():
         affected: set[str] = set()
-        for shas in chunks(repository.learn(connection, project, its_runs, {run.id for run in new})):
+        for shas in chunks(git_history.learn(connection, project, its_runs, {run.id for run in new})):
             affected.update(connection.scalars(select(results.c.series).where(results.c.commit.in_(shas))))
         latest.recompute(connection, affected)
         mark_stale(connection, affected)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from flopwatch.analysis.verdict import Thresholds
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.project import Project
-from flopwatch.measure.comparison import Pairing, PairOutcome, compare_pairs
+from flopwatch.measure.ab_timing import Pairing, PairOutcome, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import choose_shapes
 from flopwatch.measure.protocol import Protocol

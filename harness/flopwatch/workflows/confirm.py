@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from flopwatch.analysis.wording import format_cause, format_trial
+from flopwatch.analysis.finding_text import format_cause, format_trial
 from flopwatch.core.console import warn
 from flopwatch.core.errors import FlopwatchError, InputError, retry
 from flopwatch.core.formatting import short_sha
@@ -40,7 +40,7 @@ def bisect(
     @contextmanager
     def record(run: Run) -> Iterator[Recorder]:
         with recording(run, ()) as recorder:
-            destination.mark(recorder.path)
+            destination.outbox.add(recorder.path)
             yield recorder
 
     outcome = investigate(request, project, executor, record, _show_trial)

@@ -1,18 +1,18 @@
-"""Where results are stored, a database or a server, and the outbox of run files that wait for it."""
+"""Where results are stored, a database or a server, and how waiting run files are sent to it."""
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flopwatch.core import runfile
 from flopwatch.core.access import TOKEN_VARIABLE, token_for
 from flopwatch.core.console import warn
 from flopwatch.core.errors import FlopwatchError, Forbidden, InputError
-from flopwatch.core.paths import make_state_dir, state_dir
+from flopwatch.core.paths import make_state_dir
 from flopwatch.core.redact import redact
+from flopwatch.workflows.outbox import Outbox
 
 # Imported when used: a run that uploads loads no database driver, and a local one no HTTP client.
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ def report_upload(path: Path, answer: "Uploaded") -> None:
 class Destination:
     """The `server` if there is one, else the database `db`.
 
-    A marker beside a run file keeps it in the outbox until the destination has all of it. Findings that a
-    file gives rise to are not announced for `hold_s`, so that they can be confirmed first.
+    Findings that a file gives rise to are not announced for `hold_s`, so that they can be confirmed first.
     """
 
     db: str | None = None
@@ -99,7 +98,7 @@ class Destination:
                 self._send(service)
 
     def _send(self, service: "LocalService | Client") -> None:
-        for path in self.waiting():
+        for path in self.outbox.waiting():
             try:
                 answer = service.upload_file(path, self.hold_s)
             except FlopwatchError as error:
@@ -112,28 +111,14 @@ class Destination:
                 if error.code in ("unreachable", "no_token", "bad_token"):
                     return
             else:
-                self.unmark(path)
+                self.outbox.remove(path)
                 report_upload(path, answer)
                 if self.server:
                     warn(f"uploaded {answer.imported:,} results to {redact(self.server)}")
 
     @property
-    def _suffix(self) -> str:
+    def outbox(self) -> Outbox:
         # A hash, since a URL may hold a password.
         url = self.server.rstrip("/").removesuffix("/api/v1") if self.server else self.db
         name = hashlib.sha256(url.encode()).hexdigest()[:12] if url else "default"
-        return f".{'unsent' if self.server else 'pending'}-{name}"
-
-    def mark(self, run_file: Path) -> None:
-        run_file.with_suffix(self._suffix).touch()
-
-    def unmark(self, run_file: Path) -> None:
-        # If the marker cannot be removed the file is sent again, which does no harm.
-        with suppress(OSError):
-            run_file.with_suffix(self._suffix).unlink()
-
-    def waiting(self) -> list[Path]:
-        """The outbox's files that are no longer being written, oldest first."""
-        markers = sorted((state_dir() / "runs").glob(f"*{self._suffix}"))
-        files = [marker.with_suffix(".jsonl") for marker in markers]
-        return [file for file in files if file.exists() and not runfile.is_being_written(file)]
+        return Outbox(f".{'unsent' if self.server else 'pending'}-{name}")

@@ -14,7 +14,7 @@ from flopwatch.core.records import Shape, Status
 from flopwatch.core.redact import redact
 from flopwatch.core.result_view import view_result
 from flopwatch.core.revisions import main_tip, merge_base
-from flopwatch.measure.comparison import Pairing, PairOutcome, compare_pairs
+from flopwatch.measure.ab_timing import Pairing, PairOutcome, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case, Wanted, choose_shapes
 from flopwatch.measure.protocol import Protocol

@@ -49,7 +49,7 @@ def recording(run: Run, destinations: Sequence[Destination], total: int | None =
     try:
         with recorder:
             for destination in destinations:
-                destination.mark(recorder.path)
+                destination.outbox.add(recorder.path)
             yield recorder
     except KeyboardInterrupt:
         warn(f"interrupted: {len(recorder.results)} finished results are kept in {recorder.path}")

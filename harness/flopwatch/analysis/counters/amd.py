@@ -12,7 +12,7 @@ from flopwatch.analysis.counters.formula import (
     share_of_peak_bytes,
     share_of_peak_flops,
 )
-from flopwatch.analysis.counters.tally import CLOCK_SLACK
+from flopwatch.analysis.counters.launch_means import CLOCK_SLACK
 
 _MOPS = "SQ_INSTS_VALU_MFMA_MOPS_"
 _MOPS_DTYPES = {

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from functools import partial
 
+from flopwatch.analysis.counters.bottlenecks import Facts, find_gap, find_limits, missing_metrics
 from flopwatch.analysis.counters.catalogue import METRICS, in_vendors_words
-from flopwatch.analysis.counters.limits import Facts, find_gap, find_limits, missing_metrics
 from flopwatch.schemas import ResultDetail, StoredResult
 from flopwatch.schemas.explanation import Explanation, Limit, MetricRow, Roofline, RooflinePoint
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from flopwatch.analysis.counters.hardware import Hardware
-from flopwatch.analysis.counters.tally import Means
+from flopwatch.analysis.counters.launch_means import Means
 
 
 class Withheld(Exception):

@@ -8,7 +8,7 @@ from flopwatch.analysis.counters.catalogue import METRICS
 from flopwatch.analysis.counters.dispatch import NCU
 from flopwatch.analysis.counters.formula import Formula, Inputs, Withheld, known
 from flopwatch.analysis.counters.hardware import Hardware
-from flopwatch.analysis.counters.tally import Tally
+from flopwatch.analysis.counters.launch_means import LaunchMeans
 from flopwatch.core.records import Profile
 
 # A share's two counters may come from different passes, so it can stray a little out of range.
@@ -71,12 +71,14 @@ def _all_zero(counters: dict[str, float]) -> str | None:
     return None
 
 
-def derive(tally: Tally, tool: str, hardware: Hardware | None, dispatches: int | None = None) -> Derived:
-    """`dispatches` is the number of kernels in a launch, where the tally is of whole launches."""
-    inputs = Inputs(tally.means(hardware), hardware)
+def derive(
+    launch_means: LaunchMeans, tool: str, hardware: Hardware | None, dispatches: int | None = None
+) -> Derived:
+    """`dispatches` is the number of kernels in a launch, where the means are of whole launches."""
+    inputs = Inputs(launch_means.means(hardware), hardware)
     formulas = _SHARED | (nvidia.FORMULAS if tool == NCU else amd.FORMULAS)
     formulas["dispatches"] = lambda _: known(dispatches, "the file does not say which kernels make a launch")
-    fault = tally.fault or _all_zero(inputs.counters)
+    fault = launch_means.fault or _all_zero(inputs.counters)
     metrics: dict[str, float | None] = dict.fromkeys(METRICS)
     withheld = {}
     for name in METRICS:

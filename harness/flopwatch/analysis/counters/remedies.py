@@ -1,4 +1,4 @@
-"""For each limit: its name, what to do about it, and the stock rung that shows how."""
+"""Advice for each bottleneck: its name, what to do about it, and the stock rung that shows how."""
 
 from dataclasses import dataclass, field
 

@@ -1,5 +1,5 @@
-"""Decides whether a series has regressed.
+"""Regression detection. `detect` decides whether a series has regressed.
 
-`cards` takes out each card's offset. `jumps`, `change_points` and `creep` find the steps, `attribution`
-says whose they are, and `grouping` makes findings of them.
+It takes out each card's offset (`cards`), finds steps (`jumps`, `change_points`, `creep`), and asks whether
+the kernel or the environment made them (`attribution`). `grouping` makes findings of the changes.
 """

@@ -69,7 +69,7 @@ class _Series:
             ratio_errors = np.array([p.ratio_error if p.ratio else p.speed_error for p in points])
             self.control = Signal.of(levels, ratio_errors, same, expected.ratio)
             alone = [point.baseline_speed for point in points if point.baseline_speed]
-            # A partner can bend the baseline's time, so its time alone is the better witness.
+            # The kernel beside it can move the baseline's time, so its time alone is preferred.
             whole = len(alone) == len(points) and len({point.baseline for point in points}) == 1
             theirs = np.log(alone) if whole else self.own.levels - levels
             self.baseline = Signal.of(theirs, errors, [True] * len(pairs), expected.own)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import get_args
 
+from flopwatch.analysis.finding_text import headline
 from flopwatch.analysis.regressions.points import (
     AnalysisScope,
 )
-from flopwatch.analysis.wording import headline
 from flopwatch.core.records import Shape
 from flopwatch.schemas.findings import (
     ACTIVE,

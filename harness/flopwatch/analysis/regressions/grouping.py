@@ -9,6 +9,15 @@ from datetime import datetime
 from itertools import compress, pairwise
 
 from flopwatch.analysis.regressions.cards import without_card_offsets
+from flopwatch.analysis.regressions.detect import (
+    LARGEST_PART_OF_CREEP,
+    History,
+    Known,
+    Positions,
+    is_creep_sized,
+    read_series,
+    span,
+)
 from flopwatch.analysis.regressions.findings import (
     Shapes,
     is_proven,
@@ -25,15 +34,6 @@ from flopwatch.analysis.regressions.points import (
     overlap,
     span_of,
     timed_points,
-)
-from flopwatch.analysis.regressions.series_changes import (
-    LARGEST_PART_OF_CREEP,
-    History,
-    Known,
-    Positions,
-    is_creep_sized,
-    read_series,
-    span,
 )
 from flopwatch.analysis.regressions.signals import shared_noise
 from flopwatch.schemas.findings import ACTIVE, BREAKAGES, SETTINGS, SPEEDS, Change, Finding, Kind

@@ -1,4 +1,4 @@
-"""A series as signals, and the noise of each: its own if it has shown it, else what its device's have."""
+"""A series' speed, ratio and baseline over commits, each with the noise that a step must exceed."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -12,7 +12,7 @@ from flopwatch.cli.tables import FLAG_NOTES, exit_status
 from flopwatch.core.console import warn
 from flopwatch.core.formatting import format_shape
 from flopwatch.core.revisions import main_tip
-from flopwatch.measure.comparison import PairOutcome
+from flopwatch.measure.ab_timing import PairOutcome
 from flopwatch.measure.executor import DEFAULT_TIMEOUT_S, Executor
 from flopwatch.measure.protocol import Protocol
 from flopwatch.workflows.compare import WORKING_TREE, compare_sides, open_side, pair_up

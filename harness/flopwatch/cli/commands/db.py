@@ -17,7 +17,7 @@ FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The backup: 
 def upgrade(db: DbOption = None, as_json: JsonOption = False) -> None:
     """Set up the database, or bring it to this version's schema. A failure leaves it as it was."""
     from flopwatch.store import open_store
-    from flopwatch.store.schema import known_versions
+    from flopwatch.store.schema_version import known_versions
 
     with open_store(database_url(db), upgrade=True):
         version = known_versions()[-1]

@@ -80,7 +80,7 @@ def command(
             made = sweep_commits(executors, project, shas, sweep)
         findings = confirm_findings(project, executors, targets[-1], confirm_budget) if confirm else None
     if as_json:
-        waiting = {"waiting": targets[-1].waiting()} if server else {}
+        waiting = {"waiting": targets[-1].outbox.waiting()} if server else {}
         emit_json(vars(made) | {"summary": summarise(made.results), "findings": findings} | waiting)
     else:
         _print(made.results)

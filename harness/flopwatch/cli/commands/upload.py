@@ -35,7 +35,7 @@ def command(
 
     destination, answers, unread = Destination(server=server), {}, []
     with destination.open() as client:
-        for path in _files(files) if files else destination.waiting():
+        for path in _files(files) if files else destination.outbox.waiting():
             whole = not runfile.is_being_written(path)
             try:
                 answers[path] = client.upload_file(path)
@@ -44,7 +44,7 @@ def command(
                 answers[path] = Uploaded(rejected=[Rejection(line=None, reason=error.message)])
             else:
                 if whole:
-                    destination.unmark(path)
+                    destination.outbox.remove(path)
     if unread and len(unread) == len(answers):
         raise unread[0]
     imported = sum(answer.imported for answer in answers.values())

@@ -16,14 +16,14 @@ _LIBRARIES = ("Cijk_", "nvjet_", "cutlass", "xmma_gemm")
 
 
 def _launch(summary: CounterSummary, *, for_baseline: bool, filtered: bool) -> LaunchKey:
-    every = names = list(dict.fromkeys(key.kernel for key in summary.tallies))
+    every = names = list(dict.fromkeys(key.kernel for key in summary.means_by_kernel))
     if len(names) > 1 and not filtered:
         names = [name for name in names if not is_helper(name)]
         names = [name for name in names if any(sign in name for sign in _LIBRARIES) == for_baseline]
     if len(names) != 1:
         listed = "; ".join(name[:60] for name in (names or every)[:8])
         raise InputError(f"one kernel's counters can be stored: choose with --kernel from {listed or 'none'}")
-    keys = [key for key in summary.tallies if key.kernel == names[0]]
+    keys = [key for key in summary.means_by_kernel if key.kernel == names[0]]
     if len(keys) > 1:
         raise InputError(
             f"{names[0][:60]} ran on several grids: choose with --workgroups from {_grids(keys)}"
@@ -57,7 +57,7 @@ def to_profile(
             raise InputError(f"the counters come from {source}, and result {result.id} from {device.name}")
         hardware = its_own if its_own.units else hardware
     key = _launch(summary, for_baseline=baseline is not None, filtered=filtered)
-    derived = derive(summary.tallies[key], summary.tool, hardware)
+    derived = derive(summary.means_by_kernel[key], summary.tool, hardware)
     side = baseline and baselines[baseline.lower()]
     identity = hashlib.sha256(repr((result.id, side, key.kernel, derived.counters)).encode()).hexdigest()[:32]
     return derived.record(identity, result.id, side, summary.tool, [key.kernel])
@@ -65,12 +65,12 @@ def to_profile(
 
 def select_kernels(summary: CounterSummary, text: str = "", workgroups: int | None = None) -> CounterSummary:
     """Keeps the kernel of this name, or else those whose names hold the text; on one grid, if given."""
-    keys = [key for key in summary.tallies if key.kernel == text]
-    keys = keys or [key for key in summary.tallies if text in key.kernel]
+    keys = [key for key in summary.means_by_kernel if key.kernel == text]
+    keys = keys or [key for key in summary.means_by_kernel if text in key.kernel]
     if not keys:
-        hint = suggest(text, {key.kernel.partition("(")[0][:60] for key in summary.tallies})
+        hint = suggest(text, {key.kernel.partition("(")[0][:60] for key in summary.means_by_kernel})
         raise InputError(f"no kernel's name holds '{text}': {hint[:600]}")
     chosen = [key for key in keys if workgroups in (None, key.workgroups)]
     if not chosen:
         raise InputError(f"no launch has {workgroups} workgroups: choose from {_grids(keys)}")
-    return replace(summary, tallies={key: summary.tallies[key] for key in chosen})
+    return replace(summary, means_by_kernel={key: summary.means_by_kernel[key] for key in chosen})

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from flopwatch.analysis.counters.dispatch import NCU, Dispatch, FileInfo, LaunchConfig
 from flopwatch.analysis.counters.hardware import Hardware, named
+from flopwatch.analysis.counters.launch_means import LaunchMeans
 from flopwatch.analysis.counters.metrics import derive
-from flopwatch.analysis.counters.tally import Tally
 from flopwatch.core.errors import InputError
 from flopwatch.importers.cells import DecimalMark
 from flopwatch.importers.profilers import read_dispatches
@@ -55,21 +55,21 @@ class CounterSummary:
 
     tool: str
     device: Hardware | None
-    tallies: dict[LaunchKey, Tally]
+    means_by_kernel: dict[LaunchKey, LaunchMeans]
     dispatches: dict[LaunchKey, int]
     notes: list[str] = field(default_factory=list)
 
     def kernels(self) -> list[KernelSummary]:
         """The one that took the most time first, and helpers last."""
         kernels = []
-        for key, tally in self.tallies.items():
-            found = derive(tally, self.tool, self.device)
+        for key, launch_means in self.means_by_kernel.items():
+            found = derive(launch_means, self.tool, self.device)
             kernel = KernelSummary(
                 name=key.kernel,
                 dispatches=self.dispatches[key],
                 valid=found.fault is None,
                 reason=found.fault,
-                launch=tally.launch,
+                launch=launch_means.launch,
                 counters=found.counters,
                 metrics=found.metrics,
                 withheld=found.withheld,
@@ -138,7 +138,7 @@ def summarise(
 ) -> CounterSummary:
     """Reads files, or folders of them. `arch` is an architecture or a card, for files that name none."""
     given = named(arch) if arch else None
-    tallies: dict[LaunchKey, Tally] = defaultdict(Tally)
+    means_by_kernel: dict[LaunchKey, LaunchMeans] = defaultdict(LaunchMeans)
     # Files with the same counters hold different dispatches; other files hold the same ones again.
     passes: dict[frozenset[str], Counter[LaunchKey]] = defaultdict(Counter)
     tools: dict[str, None] = {}
@@ -152,7 +152,7 @@ def summarise(
         for dispatch in read_dispatches(path, info, decimal):
             launch = dispatch.launch
             key = LaunchKey(dispatch.kernel, launch.workgroups, launch.workgroup_size, launch.grid)
-            tallies[key].add(dispatch)
+            means_by_kernel[key].add(dispatch)
             counts[key] += seen.is_new(dispatch)
             names.update(dispatch.counters)
             agents.add(dispatch.agent)
@@ -166,6 +166,6 @@ def summarise(
         notes += [f"{path}: {note}" for note in info.notes]
     if NCU in tools and len(tools) > 1:
         raise InputError("the files come from both AMD's and NVIDIA's profilers: read them apart")
-    dispatches = {key: max(1, *(counts[key] for counts in passes.values())) for key in tallies}
+    dispatches = {key: max(1, *(counts[key] for counts in passes.values())) for key in means_by_kernel}
     device = _one_device(devices, given, notes)
-    return CounterSummary(next(iter(tools), "rocprofv3"), device, dict(tallies), dispatches, notes)
+    return CounterSummary(next(iter(tools), "rocprofv3"), device, dict(means_by_kernel), dispatches, notes)

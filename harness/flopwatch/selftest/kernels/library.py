@@ -1,4 +1,4 @@
-"""A right GEMM that needs no compiler."""
+"""The self-test's GEMM: PyTorch's own, so it needs no compiler."""
 
 import torch
 

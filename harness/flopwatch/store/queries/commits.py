@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Text, cast, select
 
 from flopwatch.core.errors import InputError, NotFound, suggest
 from flopwatch.schemas import CommitView, Page, ProjectView
-from flopwatch.store import repository
+from flopwatch.store import git_history
 from flopwatch.store.queries.paging import AnyRow, Paging, cut, fetch
 from flopwatch.store.tables.history import commits, projects, refs
 
@@ -19,12 +19,12 @@ def list_projects(connection: Connection, paging: Paging) -> Page[ProjectView]:
     """Those with the newest runs first."""
     branches = defaultdict(list)
     for project, name in connection.execute(select(refs.c.project, refs.c.name).order_by(refs.c.name)):
-        if name.startswith(repository.HEADS):
-            branches[project].append(name.removeprefix(repository.HEADS))
+        if name.startswith(git_history.HEADS):
+            branches[project].append(name.removeprefix(git_history.HEADS))
     views = [
         ProjectView(
             name=row.name,
-            main_branch=row.main_branch or repository.main_branch(connection, row.name),
+            main_branch=row.main_branch or git_history.main_branch(connection, row.name),
             forge_url=row.forge_url,
             branches=branches[row.name],
         )
@@ -49,11 +49,11 @@ def one_project(connection: Connection, project: str | None) -> str:
 
 def branch_commits(connection: Connection, project: str, branch: str | None) -> list[str] | None:
     """A branch's commits, oldest first, or None for the main branch, whose order is stored."""
-    if not branch or branch == repository.main_branch(connection, project):
+    if not branch or branch == git_history.main_branch(connection, project):
         return None
-    shas = repository.branch_history(connection, project, branch)
+    shas = git_history.branch_history(connection, project, branch)
     if not shas:
-        known = repository.branch_tips(connection, project)
+        known = git_history.branch_tips(connection, project)
         raise NotFound(f"{project} has no branch '{branch}': {suggest(branch, known)}")
     return shas
 
@@ -97,17 +97,17 @@ def with_prefix(connection: Connection, prefix: str, project: str | None) -> lis
 
 def _named(connection: Connection, name: str, project: str | None) -> list[CommitView]:
     """The commits that a tag or a branch of that name stands for, one for each project that has it."""
-    short = name.removeprefix(repository.HEADS).removeprefix("refs/tags/")
-    query = select(refs).where(refs.c.name.in_([f"refs/tags/{short}", repository.HEADS + short]))
+    short = name.removeprefix(git_history.HEADS).removeprefix("refs/tags/")
+    query = select(refs).where(refs.c.name.in_([f"refs/tags/{short}", git_history.HEADS + short]))
     known = {(row.project, row.name): row.sha for row in connection.execute(query)}
     found = []
     for each, main in connection.execute(select(projects.c.name, projects.c.main_branch)).all():
         if project and each != project:
             continue
-        tag, tip = known.get((each, f"refs/tags/{short}")), known.get((each, repository.HEADS + short))
-        if tag and not name.startswith(repository.HEADS):
+        tag, tip = known.get((each, f"refs/tags/{short}")), known.get((each, git_history.HEADS + short))
+        if tag and not name.startswith(git_history.HEADS):
             found.append(find_commit(connection, each, tag))
-        elif tip or short == (main or repository.main_branch(connection, each)):
+        elif tip or short == (main or git_history.main_branch(connection, each)):
             newest = list_commits(connection, each, short, True, Paging(limit=1)).items
             found.append(newest[0] if newest else find_commit(connection, each, tip))
     return [commit for commit in found if commit]

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from flopwatch.analysis.differences import counter_differences, differences
-from flopwatch.analysis.wording import environment_of
+from flopwatch.analysis.finding_text import environment_of
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import CommitView
 from flopwatch.schemas.findings import SETTINGS, Explained, Finding, Mark

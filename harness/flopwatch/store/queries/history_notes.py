@@ -7,9 +7,9 @@ from sqlalchemy import Connection, select
 
 from flopwatch.core.formatting import short_sha
 from flopwatch.core.records import is_other_version
+from flopwatch.store.git_history import CLOCK_SKEW, main_branch
 from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.paging import AnyRow
-from flopwatch.store.repository import CLOCK_SKEW, main_branch
 from flopwatch.store.tables.results import runs
 
 

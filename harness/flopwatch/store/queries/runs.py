@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, or_, select
 from flopwatch.core.errors import NotFound
 from flopwatch.core.records import FAILURES, Purpose
 from flopwatch.schemas import DeviceStatus, Freshness, Page, RunView
-from flopwatch.store import repository
+from flopwatch.store import git_history
 from flopwatch.store.queries.commits import find_commit, resolve
 from flopwatch.store.queries.paging import AnyRow, Paging, cut, fetch
 from flopwatch.store.tables.history import commits
@@ -85,7 +85,7 @@ def list_devices(
     page = cut(sorted(tuple(pair) for pair in pairs), paging)
     mains, tips = {}, {}
     for name in {name for name, _ in page.items}:
-        mains[name] = repository.main_branch(connection, name)
+        mains[name] = git_history.main_branch(connection, name)
         tips[name] = connection.scalar(select(func.max(commits.c.position)).where(commits.c.project == name))
     items = []
     for name, device in page.items:

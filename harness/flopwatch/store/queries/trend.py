@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, and_, select
 
 from flopwatch.analysis import trend as rules
-from flopwatch.analysis.trend import SPEEDS, Speeds, Step
+from flopwatch.analysis.trend import SPEEDS, Speeds, TrendStep
 from flopwatch.core.errors import NotFound
 from flopwatch.core.formatting import short_sha
 from flopwatch.core.records import FAILURES
@@ -59,14 +59,14 @@ def _joined(devices: Iterable[Speeds], keys: NDArray[np.uint64] | None = None) -
 
 
 @lru_cache(maxsize=32)
-def _remembered(filters: Filters) -> dict[tuple[Digests, Digests], Step]:
+def _remembered(filters: Filters) -> dict[tuple[Digests, Digests], TrendStep]:
     """The steps last worked out for these filters. They are keyed by content, so none is ever stale."""
     return {}
 
 
 def _steps(
     connection: Connection, filters: Filters, swept: Sequence[tuple[int, str, Digests]]
-) -> list[tuple[int, str, Step]]:
+) -> list[tuple[int, str, TrendStep]]:
     """A commit at which none of the series has a speed is passed over."""
     project, known = filters.project or "", _remembered(filters)
     if len(known) > 4 * len(swept) + 10_000:
@@ -78,7 +78,7 @@ def _steps(
             return None
         return rules.series_keys(connection.scalars(select(series.c.id).where(*filters.on_series())))
 
-    steps: list[tuple[int, str, Step]] = []
+    steps: list[tuple[int, str, TrendStep]] = []
     loaded: dict[str, dict[str, Speeds]] = {}
     before, before_digests = None, Digests()
     for index, (place, sha, digests) in enumerate(swept):

@@ -10,7 +10,7 @@ from flopwatch.core.formatting import short_sha
 from flopwatch.core.project import Project
 from flopwatch.core.records import Purpose, Run
 from flopwatch.core.result_view import build_figures
-from flopwatch.measure.comparison import Pairing, compare_pairs
+from flopwatch.measure.ab_timing import Pairing, compare_pairs
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
@@ -26,7 +26,7 @@ _LONGER_S = 3.0
 
 
 @dataclass(frozen=True)
-class Built:
+class CommitBuild:
     """`status` is a build's, or `missing`. Only one that is not missing has a case and an artifact."""
 
     status: str
@@ -74,30 +74,30 @@ class CommitTester:
         self.runs: list[str] = []
         self._project, self._record, self._exports = project, record, exports
         self._trees: dict[str, tuple[Project, Catalogue]] = {}
-        self._built: dict[tuple[str, str], Built] = {}
+        self._built: dict[tuple[str, str], CommitBuild] = {}
 
     def _tree(self, commit: str) -> tuple[Project, Catalogue]:
         if commit not in self._trees:
             self._trees[commit] = self._exports.enter_context(open_revision(self._project, commit))
         return self._trees[commit]
 
-    def build(self, commit: str, probe: Probe) -> Built:
+    def build(self, commit: str, probe: Probe) -> CommitBuild:
         key = (commit, f"{probe.variant} {probe.shape}")
         if key not in self._built:
             self._built[key] = self._build(commit, probe)
         return self._built[key]
 
-    def _build(self, commit: str, probe: Probe) -> Built:
+    def _build(self, commit: str, probe: Probe) -> CommitBuild:
         backend, catalogue = self.executor.backend, self._tree(commit)[1]
         wanted = (backend.name, probe.variant)
         variant = next((v for v in catalogue.variants if (v.manifest.backend, v.name) == wanted), None)
         if variant is None or not probe.shape.keys() >= set(variant.operation.dimensions):
-            return Built("missing", "; ".join(catalogue.problems) or "there is no such variant")
+            return CommitBuild("missing", "; ".join(catalogue.problems) or "there is no such variant")
         case = Case.of(variant, probe.shape, backend, self.executor.device)
         if case.refusal:
-            return Built("missing", case.refusal)
+            return CommitBuild("missing", case.refusal)
         artifact = build_all([case.recipe], backend)[case.recipe]
-        return Built(artifact.status, artifact.reason, case, artifact)
+        return CommitBuild(artifact.status, artifact.reason, case, artifact)
 
     def _recording(self, commit: str) -> AbstractContextManager[Recorder]:
         run = device_run(self._tree(commit)[0], self.purpose, self.executor, self.protocol)

@@ -98,7 +98,7 @@ def _bin_number(value: float) -> int | None:
     return round(math.log(value) / _BIN_WIDTH) if value > 0 else None
 
 
-class Tally:
+class LaunchMeans:
     """Accumulates the dispatches of one kernel. `fault` says how the first broken one was broken."""
 
     def __init__(self) -> None:
