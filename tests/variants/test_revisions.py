@@ -25,7 +25,8 @@ def test_run_compare_and_bisect_reach_back_before_the_manifest(cli, repo, tmp_pa
         (slow, "ok", False),
     ]
     assert all("borrowed_manifest" in result["flags"] for result in results)
-    assert cli.json("compare", fast, *QUICK)["comparisons"][0]["verdict"] == "slower"
+    (row,) = cli.json("compare", fast, *QUICK)["comparisons"]
+    assert row["verdict"] == "slower" and "borrowed_manifest" in row["flags"]
     assert cli.json("bisect", f"{fast}..{repo.commit('adopt')}", *QUICK)["commit"] == slow
 
 
@@ -45,3 +46,13 @@ def test_a_commits_own_manifest_is_used_under_todays_name(repo, tmp_path):
     with open_revision(Project.find(tmp_path / "kernels"), before) as (_, catalogue):
         (variant,) = catalogue.variants
     assert (variant.name, variant.manifest.dtype, variant.borrowed_from) == ("new[B=1]", "fp16", None)
+
+
+def test_a_commit_that_deleted_its_manifest_borrows_none(repo, tmp_path):
+    write_variant(tmp_path, "one")
+    repo.commit("add")
+    repo.git("rm", "-q", "kernels/one/variant.toml")
+    deleted = repo.commit("delete")
+    write_variant(tmp_path, "one")
+    with open_revision(Project.find(tmp_path / "kernels"), deleted) as (_, catalogue):
+        assert catalogue.variants == []

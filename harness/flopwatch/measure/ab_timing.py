@@ -87,6 +87,8 @@ def compare_pairs(
             if alone.status != "ok":
                 outcomes.append(PairOutcome(pairing, old, new, alone.status, "reference", alone.reason))
                 continue
+        if reference.variant.borrowed_from or candidate.variant.borrowed_from:
+            measurement.flags.append("borrowed_manifest")
         recorder.add_result(candidate.recipe, pairing.shape, measurement)
         outcomes.append(
             _judged(pairing, old, new, measurement, thresholds or side_by_side(executor.backend.is_gpu))

@@ -79,7 +79,7 @@ class Recorder:
         variant, build = recipe.variant, self.builds.get(recipe)
         details = {"build": build.id if build else None, "tuning": recipe.tuning}
         problem = variant.problem(shape)
-        if variant.borrowed_from:
+        if variant.borrowed_from and "borrowed_manifest" not in measurement.flags:
             measurement = replace(measurement, flags=[*measurement.flags, "borrowed_manifest"])
         return self.add(
             make_result(self.run, variant.name, variant.operation, problem, measurement, **details)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from flopwatch.core.paths import MANIFEST, bundled
@@ -30,7 +31,7 @@ def open_revision(project: Project, revision: str) -> Iterator[tuple[Project, Ca
                     variant, manifest=variant.manifest.model_copy(update={"name": name})
                 )
         if then.kernels != project.kernels and project.kernels != bundled("kernels"):
-            _borrow(own, today, project.tree, then.tree)
+            _borrow(own, today, project.tree, then)
         yield then, own
 
 
@@ -38,8 +39,14 @@ def _key(variant: Variant) -> tuple[str, str]:
     return variant.manifest.backend, variant.manifest.name
 
 
-def _borrow(own: Catalogue, today: list[Variant], tree: Path, export: Path) -> None:
-    """Adds today's variants whose folder the revision has, with no manifest in it."""
+def _borrow(own: Catalogue, today: list[Variant], tree: Path, then: Project) -> None:
+    """Adds today's variants whose folder the revision has, and has never had a manifest in."""
+    export, repository = then.tree, then.require_repository()
+
+    @cache
+    def had_manifest(folder: Path) -> bool:
+        path = f":(literal){folder.relative_to(tree) / MANIFEST}"
+        return bool(repository.ask("rev-list", "-1", str(then.exported_commit), "--", path))
 
     def exported(path: Path) -> Path:
         return export / path.relative_to(tree)
@@ -51,7 +58,7 @@ def _borrow(own: Catalogue, today: list[Variant], tree: Path, export: Path) -> N
         if _key(variant) not in taken and variant.folder.is_relative_to(tree)
         # A link in the revision may lead out of the export, into files that are not ours to write.
         if (folder := exported(variant.folder)).is_dir() and folder.resolve().is_relative_to(export)
-        if not (folder / MANIFEST).exists()
+        if not (folder / MANIFEST).exists() and not had_manifest(variant.folder)
     ]
     for variant in wanted:
         adapter = variant.manifest.adapter and (variant.folder / variant.manifest.adapter).resolve()
