@@ -173,11 +173,14 @@ def test_the_imported_hipkittens_history_charts_every_operation(page, site, shar
         "",
         "kernel?id=hk_gemm",
         f"result?id={result.id}",
+        "commit?id=55b9a0ae",
     ]:
         show(page, site, view, "HipKittens")
         expect(page.locator(".fw-badge", has_text="imported").first).to_be_visible()
         if view.startswith("history"):
             assert page.locator('[aria-roledescription="point"]').count() > 0
+    # The commits just before this one measured other kernels.
+    expect(page.locator(".fw-card")).to_contain_text("10 series, against ac26aefa")
 
 
 def test_an_empty_database_says_what_to_run_and_offers_the_recorded_runs(page, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import streamlit as st
 
@@ -13,12 +13,12 @@ from flopwatch.charts.series_table import change_badge
 from flopwatch.client import ApiError
 from flopwatch.core.result_view import build_figures
 from flopwatch.schemas import BuildView, CommitView, Comparison
-from flopwatch_dashboard import finding_parts, markup, resources, tables, views
+from flopwatch_dashboard import axes, finding_parts, markup, resources, tables, views
 from flopwatch_dashboard.context import Context
 
 VIEW = views.View("Commit", 100, listed=False)
 
-_MOST_BASES, _MOST_ANCESTORS = 6, 50
+_MOST_BASES, _MOST_ANCESTORS = 4, 50
 _SECTIONS = {
     "Broke": ("broke",),
     "Slower": ("slower",),
@@ -54,9 +54,20 @@ def _earlier(context: Context, commit: CommitView, device: str) -> Iterator[str]
         step = _parent(context, step)
 
 
+def _last_measured(context: Context, commit: CommitView, device: str) -> Iterator[str]:
+    """Where a few of its series were measured before, for a project that sweeps little at each commit."""
+    for result in context.client.results(
+        commit.sha, project=commit.project, device=device, limit=_MOST_BASES
+    ):
+        if result.position is not None:
+            points = context.client.history(result.series)
+            yield from islice((p.commit for p in points if p.commit and p.order < result.position), 1)
+
+
 def _against_parent(context: Context, commit: CommitView, device: str) -> tuple[str | None, list[Comparison]]:
     """The nearest earlier commit with a series in common, if there is one, and the comparison with it."""
-    for base in islice(_earlier(context, commit, device), _MOST_BASES):
+    nearest = islice(_earlier(context, commit, device), _MOST_BASES)
+    for base in chain(nearest, _last_measured(context, commit, device)):
         items = list(
             context.client.compare(project=commit.project, base=base, head=commit.sha, device=device)
         )
@@ -76,10 +87,10 @@ def _card(
     context: Context, commit: CommitView, device: str, base: str | None, items: Sequence[Comparison]
 ) -> Html:
     if base is None:
-        return html.card(device, dim("Nothing to compare"), "No commit shortly before it has these series.")
+        return html.card(device, dim("Nothing to compare"), "No earlier result of its series was found.")
     factors = [factor for item in items if (factor := tables.speed_change(item))]
     counts = Counter(map(_section, items))
-    standing_in = None if commit.parents and commit.parents[0] == base else "(the nearest with results)"
+    standing_in = None if commit.parents and commit.parents[0] == base else "(the nearest with these series)"
     return html.card(
         device,
         change_badge(geometric_mean(factors)) or dim("No speeds in common"),
@@ -161,7 +172,8 @@ def render(context: Context) -> None:
         tables.explain_verdicts(items)
     elif swept:
         markup.heading("Results")
-        tables.results(context, results := list(client.results(commit.sha, project=commit.project)))
+        results = axes.in_order(list(client.results(commit.sha, project=commit.project)))
+        tables.results(context, sorted(results, key=lambda result: result.variant))
         context.export("results", results)
     context.export("changes", items)
     context.export("findings", findings)
