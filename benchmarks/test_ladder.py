@@ -10,7 +10,7 @@ from flopwatch.ops.gemm import Gemm
 
 GPU_SHAPES = [shape for suite in ("squares", "llm", "models") for shape in Gemm.suites[suite]]
 TOP = {
-    "cpu": (["avx2", "avx512"], ["256", "512", "1024", "2048"]),
+    "cpu": (["avx2", "avx512", "streamed"], ["256", "512", "1024", "2048", "8x4096x4096"]),
     "cuda": (["hopper", "hopper-fp8"], GPU_SHAPES),
     "rocm": (["pingpong", "adaptive"], GPU_SHAPES),
 }

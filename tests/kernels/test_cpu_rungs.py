@@ -7,6 +7,7 @@ from flopwatch.backends.cpu import processor
 from tests.kernels.rungs import assert_exact, build, entry
 
 PACKED = [name for name in ("avx2", "avx512") if name in processor.archs()]
+PACKED += ["streamed"] if PACKED else []
 RUNGS = ["naive", "blocked", *PACKED]
 
 
@@ -18,6 +19,7 @@ def gemm():
 @pytest.mark.parametrize("rung", RUNGS)
 @given(m=st.integers(1, 40), n=st.integers(1, 150), k=st.integers(1, 120))
 @example(m=13, n=801, k=1100)  # several blocks along N and K, each with a ragged end
+@example(m=24, n=37, k=8195)
 def test_any_shape_is_exact_and_stays_inside_its_matrices(gemm, rung, m, n, k):
     assert_exact(gemm[rung], m, n, k)
 

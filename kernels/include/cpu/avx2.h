@@ -21,6 +21,11 @@ struct Avx2 {
   static void store(float* p, Vector v) { _mm256_storeu_ps(p, v); }
   static void store(float* p, Vector v, Mask mask) { _mm256_maskstore_ps(p, mask, v); }
   static Vector multiply_add(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
+  static float sum(Vector v) {
+    const __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    const __m128 quarter = half + _mm_movehl_ps(half, half);
+    return quarter[0] + quarter[1];
+  }
   static Vector load_quads(const float* p, std::size_t stride) {
     return _mm256_loadu2_m128(p + stride, p);
   }

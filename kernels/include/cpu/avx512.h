@@ -19,6 +19,7 @@ struct Avx512 {
   static void store(float* p, Vector v) { _mm512_storeu_ps(p, v); }
   static void store(float* p, Vector v, Mask mask) { _mm512_mask_storeu_ps(p, mask, v); }
   static Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
+  static float sum(Vector v) { return _mm512_reduce_add_ps(v); }
 
   // Groups of four floats that lie `stride` apart, one in each 128-bit lane.
   static Vector load_quads(const float* p, std::size_t stride) {

@@ -36,26 +36,35 @@ inline Range part(Range whole, int index, int parts, int unit) {
   return {cut(index), cut(index + 1)};
 }
 
+// Calls work(thread, threads, buffer) on each thread that the number of products is worth. A
+// thread's buffer holds kFloats.
+template <std::size_t kFloats, class Work>
+void on_threads(double products, Work work) {
+  // Below some million products for each, waking a thread costs more than it saves.
+  const int wanted = std::clamp<double>(1e-6 * products, 1, omp_get_max_threads());
+  bool out_of_memory = false;
+#pragma omp parallel num_threads(wanted) reduction(|| : out_of_memory)
+  {
+    float* const buffer = pack_buffer<kFloats>();
+    out_of_memory = !buffer;
+    if (buffer) work(omp_get_thread_num(), omp_get_num_threads(), buffer);
+  }
+  if (out_of_memory) throw std::bad_alloc();
+}
+
 template <class Simd, Blocking kBlocking>
 class PackedGemm {
  public:
   // Overwrites g.c with g.a @ g.b.T. `g` has the fields of flopwatch::Gemm.
   template <class Operands>
   static void multiply(const Operands& g) {
-    // Below some million products for each, waking a thread costs more than it saves.
-    const int wanted = std::clamp<double>(1e-6 * g.m * g.n * g.k, 1, omp_get_max_threads());
-    bool out_of_memory = false;
-#pragma omp parallel num_threads(wanted) reduction(|| : out_of_memory)
-    {
-      const int threads = omp_get_num_threads(), thread = omp_get_thread_num();
+    constexpr std::size_t kFloats = kBlocking.block_n * kBlocking.block_k;
+    on_threads<kFloats>(double(g.m) * g.n * g.k, [&](int thread, int threads, float* buffer) {
       const int across = threads_across(g.m, g.n, threads);
       const Range rows = part({0, g.m}, thread / across, threads / across, kRows);
       const Range cols = part({0, g.n}, thread % across, across, kCols);
-      float* const buffer = pack_buffer<kBlocking.block_n * kBlocking.block_k>();
-      out_of_memory = !buffer;
-      if (buffer && rows.size() > 0 && cols.size() > 0) multiply_rectangle(g, rows, cols, buffer);
-    }
-    if (out_of_memory) throw std::bad_alloc();
+      if (rows.size() > 0 && cols.size() > 0) multiply_rectangle(g, rows, cols, buffer);
+    });
   }
 
  private:
