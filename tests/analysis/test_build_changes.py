@@ -7,12 +7,16 @@ from flopwatch.schemas.gate import Policy
 STRICT = Policy(fail_on=["spills", "broke"])
 
 
-def builds(state):
+def builds(state, code_hash="a"):
     """None for no build, a status, or the spills of each kernel."""
     spills = state if isinstance(state, dict) else {}
     kernels = [KernelResources(name=name, spills=count) for name, count in spills.items()]
     status = state if isinstance(state, str) else "ok"
-    return [Build(id="b", run="r", variant="v", backend="rocm", status=status, kernels=kernels)] * bool(state)
+    return [
+        Build(
+            id="b", run="r", variant="v", backend="rocm", status=status, kernels=kernels, code_hash=code_hash
+        )
+    ] * bool(state)
 
 
 @pytest.mark.parametrize(
@@ -42,3 +46,8 @@ def test_verdicts_and_the_gate(base, head, verdict):
     assert not compare_builds(builds(base), builds(head), STRICT.model_copy(update={"ignore": ["v*"]}))[
         0
     ].trips
+
+
+def test_code_that_has_no_hash_is_not_called_the_same():
+    (change,) = compare_builds(builds({"a": 0}, None), builds({"a": 0}, None), STRICT)
+    assert (change.verdict, change.trips) == ("changed", False)

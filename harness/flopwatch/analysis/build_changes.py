@@ -5,6 +5,7 @@ from typing import Literal
 
 from flopwatch.analysis.differences import differences
 from flopwatch.analysis.gate import is_ignored, status_verdict
+from flopwatch.core.code_identity import same_code
 from flopwatch.core.formatting import format_shape
 from flopwatch.core.records import Build, KernelResources, Shape
 from flopwatch.core.result_view import build_figures
@@ -75,7 +76,7 @@ def _compare(base: Build | None, head: Build | None) -> BuildChange:
         change.kernels = _kernel_changes(base.kernels, head.kernels)
         if spills_more(base.kernels, head.kernels):
             change.verdict = "spills"
-        elif change.kernels or base.code_hash != head.code_hash:
+        elif change.kernels or not same_code(base.code_hash, head.code_hash):
             change.verdict = "changed"
     else:
         statuses = (build.status if build else None for build in (base, head))

@@ -10,7 +10,7 @@ from flopwatch.core.records import is_other_version
 from flopwatch.store.git_history import CLOCK_SKEW, main_branch
 from flopwatch.store.queries.commits import find_commit
 from flopwatch.store.queries.paging import AnyRow
-from flopwatch.store.tables.results import runs
+from flopwatch.store.tables.results import results, runs
 
 
 def _left_out(connection: Connection, run: AnyRow) -> str | None:
@@ -48,8 +48,9 @@ def _new_protocol(connection: Connection, run: AnyRow) -> str | None:
 
 def history_notes(connection: Connection, sweeps: Collection[str]) -> list[str]:
     notes: list[str | None] = []
+    has_results = select(results.c.run).where(results.c.run == runs.c.id).exists()
     for run in connection.execute(
-        select(runs).where(runs.c.id.in_(list(sweeps))).order_by(runs.c.started_at)
+        select(runs).where(runs.c.id.in_(list(sweeps)), has_results).order_by(runs.c.started_at)
     ).all():
         if run.started_at > datetime.now(UTC) + CLOCK_SKEW:
             notes.append(
