@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flopwatch.charts import report_page, trend
-from flopwatch.core.errors import FlopwatchError
+from flopwatch.core.errors import EnvironmentFailure, FlopwatchError
 from flopwatch.schemas import ProjectView
 from flopwatch.schemas.gate import Report
 from flopwatch.schemas.trend import TrendPoint
@@ -54,7 +54,7 @@ def judge_and_write(
     try:
         report = judge()
     except FlopwatchError as error:
-        if error.code == "nothing_measured":
+        if error.exit_status == EnvironmentFailure.exit_status:
             write(error.message)
         raise
     write(report)
