@@ -52,12 +52,12 @@ class JsonLimits:
         try:
             chunks = _chunks(Request(scope, receive), limits.JSON_BYTES, "send less")
             body = b"".join([chunk async for chunk in chunks])
-            if values_exceed(body, limits.JSON_VALUES):
-                raise TooLarge(f"the JSON holds over {limits.JSON_VALUES:,} values: no route takes that")
             if depth_exceeds(body, limits.JSON_DEPTH):
                 raise InputError(
                     f"the JSON nests over {limits.JSON_DEPTH} deep: no route takes that", code="too_deep"
                 )
+            if values_exceed(body, limits.JSON_VALUES):
+                raise TooLarge(f"the JSON holds over {limits.JSON_VALUES:,} values: no route takes that")
         except InputError as error:
             return await failure(error.http_status, error.code, error.message)(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
