@@ -17,6 +17,8 @@ test:
 	@$(PYTHON) scripts/install.py $(VENV) dev
 	scripts/install-test-tools $(VENV)
 	$(MAKE) --no-print-directory lint
+	@# The tests start hundreds of processes, and some images forbid those to cache bytecode.
+	$(BIN)/python -m compileall -q harness api dashboard
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint:

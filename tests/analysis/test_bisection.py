@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flopwatch.analysis.estimate import Estimate
 from flopwatch.analysis.regressions.bisection import bisect, confirms
-from flopwatch.analysis.regressions.findings import discoveries
+from flopwatch.analysis.regressions.grouping import discoveries
 
 
 @given(st.data(), st.integers(2, 60))

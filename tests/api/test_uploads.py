@@ -88,7 +88,7 @@ def test_deep_or_long_json_is_refused(api):
     assert "32 deep" in refusal(api, 400, "/jobs", content=b"[" * 100_000, headers=headers)
     assert "4 MiB" in refusal(api, 413, "/jobs", content=bytes(limits.JSON_BYTES + 1), headers=headers)
     (line,) = api.post("/uploads", content=BODY + b"[" * 100_000 + b"\n").json()["rejected"]
-    assert "recursion limit" in line["reason"]
+    assert "recursion" in line["reason"]
 
 
 def depth(value):

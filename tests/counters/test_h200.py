@@ -32,8 +32,8 @@ def limits(tmp_path_factory):
 @pytest.mark.parametrize(
     ("variant", "shape", "title", "rung"),
     [
-        ("overlapped", SKINNY, "Too few CUs read the operands", "split-k"),
-        ("swapped", ROUTER, "Too few CUs read the operands", "split-k"),
+        ("overlapped", SKINNY, "Too few SMs read the operands", "split-k"),
+        ("swapped", ROUTER, "Too few SMs read the operands", "split-k"),
         ("split-k", ROUTER, "Launch overhead", "early-start"),
         ("early-start", SKINNY, "Global loads, at the memory's bandwidth", None),
         ("specialised", PARTIAL, "A partial last wave", "stream-k"),

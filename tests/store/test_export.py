@@ -35,7 +35,9 @@ def test_a_history_moves_from_sqlite_to_postgres(cli, sqlite_url, postgres_url):
     assert cli.json("import", "all.jsonl.gz", "--db", postgres_url) == {
         "imported": added.new,
         "duplicates": 0,
+        "replaced": 0,
         "rejected": [],
+        "notes": [],
     }
     assert cli.json("results", "--db", postgres_url) == cli.json("results", "--db", sqlite_url)
     views = []

@@ -36,7 +36,11 @@ def rows(page, table=0):
 
 
 def pick(page, label, option):
-    page.get_by_role("combobox", name=re.compile(f"{label}$")).click()
+    box = page.get_by_role("combobox", name=re.compile(f"{label}$"))
+    # Scrolling closes an open list, and its event comes a frame later.
+    box.scroll_into_view_if_needed()
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    box.click()
     page.get_by_role("option", name=option, exact=True).click()
 
 
