@@ -81,6 +81,16 @@ def test_a_disturbed_timing_counts_only_where_most_are(nights, calm_nights, expe
     assert story(nights) == expected
 
 
+@pytest.mark.parametrize(("speed", "baseline", "state"), [(490, 600, "fixed"), (300, 360, "open")])
+def test_a_disturbed_timing_ends_a_slowdown_by_its_speed_not_its_ratio(nights, speed, baseline, state):
+    nights.sweep(times=6, code=1)
+    nights.sweep(300, times=2, code=2)
+    run, build, result = nights.records(speed, baseline=baseline, code=3)
+    result.flags = ["shared_gpu"]
+    nights.add([run, build, result])
+    assert story(nights) == [("slower", state, sha(6))]
+
+
 def test_one_cause_is_one_finding_across_batches(nights, monkeypatch):
     monkeypatch.setattr("flopwatch.store.unanalysed._MOST_POINTS", 5)
     nights.sweep({"a": 500, "b": 400, "c": 300}, times=4)

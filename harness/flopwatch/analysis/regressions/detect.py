@@ -220,6 +220,15 @@ def _update_end(change: Change, history: History, positions: Positions) -> None:
     place = (positions[change.bad.commit], change.bad.at)
     bad = next((point for point in history.points if point.place == place), None)
     points = timed_points(history.points) if change.before else history.points
+    if change.before and change.kind == "slower":
+        # A disturbance only slows a kernel, so it cannot feign a return to the old speed.
+        regained = change.before.speed * (change.speedup or 1) ** _LEFT_OVER
+        counted = {point.result for point in points}
+        points = [
+            point
+            for point in history.points
+            if point.result in counted or (point.status == "ok" and point.speed > regained)
+        ]
     change.ended = _ending(change, bad, [point for point in points if point.place > place])
 
 
