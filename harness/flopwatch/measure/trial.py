@@ -1,6 +1,5 @@
 """Measures one kernel at one shape in this process: check, time, and check again."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
@@ -79,15 +78,7 @@ def try_kernel(
             checked += [_checked(workload, baseline) for baseline in baselines]
             first = next((each for name in main for each in checked if each.is_named(name)), None)
             checked.sort(key=lambda each: each is not first)
-            started = monotonic()
-            timed = _time(workload, checker, checked, protocol, measurement, alone)
-            if not screening:
-                # The kernel had at most half of the time of one pairing.
-                checker.check_many_repeats((monotonic() - started) / max(1, 2 * len(checked)))
-            checker.check_buffers()
-            if not checker.slow:
-                checker.check_not_memoized(timed)
-            _check_plausible(workload, timed, measurement.time_s or math.inf)
+            _time(workload, checker, checked, protocol, measurement, alone=alone, screening=screening)
         if not screening:
             checker.binding.keep_finite()
             checker.check_fresh_inputs()
@@ -143,8 +134,11 @@ def _time(
     baselines: list[_CheckedBaseline],
     protocol: Protocol,
     measurement: Measurement,
+    *,
     alone: bool,
-) -> Candidate:
+    screening: bool,
+) -> None:
+    started = monotonic()
     runtime, launch = workload.runtime, checker.launch
     checker.binding.keep_finite()
     subject = Candidate(launch, runtime.clock.pace(launch, checker.call_s))
@@ -177,7 +171,14 @@ def _time(
     if timer.overhead_s:
         measurement.telemetry["event_overhead_us"] = round(1e6 * timer.overhead_s, 3)
     measurement.flags += sorted(monitor.flags()) + ["blocking_launch"] * subject.pace.blocking
-    return subject
+
+    if not screening:
+        # The kernel had at most half of the time of one pairing.
+        checker.check_many_repeats((monotonic() - started) / max(1, 2 * len(baselines)))
+    checker.check_buffers()
+    if not checker.slow:
+        checker.check_not_memoized(subject)
+    _check_plausible(workload, subject, time.value)
 
 
 def _check_plausible(workload: Workload, subject: Candidate, time_s: float) -> None:

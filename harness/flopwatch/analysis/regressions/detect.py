@@ -221,7 +221,7 @@ def _update_end(change: Change, history: History, positions: Positions) -> None:
     bad = next((point for point in history.points if point.place == place), None)
     points = timed_points(history.points) if change.before else history.points
     if change.before and change.kind == "slower":
-        # A disturbance only slows a kernel, so it cannot feign a return to the old speed.
+        # A disturbance only slows a kernel, so a disturbed timing at the old speed is a real recovery.
         regained = change.before.speed * (change.speedup or 1) ** _LEFT_OVER
         counted = {point.result for point in points}
         points = [
