@@ -36,7 +36,7 @@ int pieces(int* out, int tiles, int steps) {
       if (w.first(worker).steps == 0 || worker >= w.workers) count = -(1 << 30);
       for (Piece p = w.first(worker); p.steps && count >= 0; p = w.next(worker, p))
         for (int x : {schedules, worker, p.tile, p.start, p.steps, w.slot(worker, p.tile),
-                      w.first_helper(p.tile), w.last_helper(p.tile)})
+                      w.first_helper(p.tile), w.last_helper(p.tile), int(w.has_owners())})
           out[count++] = x;
     }
     ++schedules;
@@ -60,14 +60,15 @@ int choice(int* out, int m, int n, int k) {
   out[0] = plan.cycles < split::best_plan({m, n, 2 * k}, kH200, kWidths, {}).cycles;
   out[1] = kCandidates[plan.candidate].tiling.block_n;
   out[2] = plan.schedule.stream_k.tail > 0;
-  return 3;
+  out[3] = out[2] && plan.schedule.stream_k.has_owners();
+  return 4;
 }
 }
 """
-Piece = namedtuple("Piece", "schedule worker tile start steps slot first_helper last_helper")
+Piece = namedtuple("Piece", "schedule worker tile start steps slot first_helper last_helper owned")
 Cut = namedtuple("Cut", "swapped width tile_m tile_n splits cluster_m cluster_n stages blocks bytes")
-Choice = namedtuple("Choice", "persistent block_n stream_k")
-OUT = (ctypes.c_int * 100_000)()
+Choice = namedtuple("Choice", "persistent block_n stream_k owned")
+OUT = (ctypes.c_int * 400_000)()
 SIZES = st.integers(0, 17).flatmap(lambda bits: st.integers(1, 1 << bits))
 
 
@@ -118,7 +119,7 @@ def test_the_grid_is_the_smallest_that_needs_no_further_round(plan, tiles, avail
 
 
 @given(tiles=st.integers(1, 200), steps=st.integers(1, 300))
-def test_stream_k_does_each_step_once_and_an_owner_awaits_just_its_helpers(plan, tiles, steps):
+def test_stream_k_does_each_step_once_and_a_tile_awaits_just_its_helpers(plan, tiles, steps):
     everything = records(Piece, plan.pieces, tiles, steps)
     assert everything or tiles % 66 == 0 or steps < 200
     for _, group in itertools.groupby(everything, lambda piece: piece.schedule):
@@ -130,9 +131,10 @@ def test_stream_k_does_each_step_once_and_an_owner_awaits_just_its_helpers(plan,
             assert [0, *ends] == [*(piece.start for piece in (owner, *helpers)), steps]
             if owner.tile >= tiles - tiles % 66:
                 awaited = range(owner.first_helper, owner.last_helper + 1)
-                assert [helper.worker for helper in helpers] == list(awaited)
-                assert len(awaited) <= 32 and owner.worker > awaited[-1]
-        slots = Counter(piece.slot for piece in pieces if piece.start > 0)
+                assert [each.worker for each in (owner, *helpers)[owner.owned :]] == list(awaited)
+                assert len(awaited) <= 32 and (owner.worker > awaited[-1] or not owner.owned)
+        shared = [piece for piece in pieces if piece.tile >= tiles - tiles % 66]
+        slots = Counter(piece.slot for piece in shared if piece.start > 0 or not piece.owned)
         assert set(slots.values()) == {1} and set(slots) <= set(range(66))
 
 
@@ -167,9 +169,10 @@ def test_k_is_split_where_c_alone_cannot_fill_the_device(plan):
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
-        ((4096, 4096, 4096), Choice(True, 256, False)),
-        ((4096, 2112, 4096), Choice(True, 176, False)),
-        ((2560, 8192, 8192), Choice(True, 256, True)),
+        ((4096, 4096, 4096), Choice(True, 256, False, False)),
+        ((4096, 2112, 4096), Choice(True, 176, False, False)),
+        ((2560, 8192, 8192), Choice(True, 256, True, True)),
+        ((512, 704, 32768), Choice(True, 176, True, False)),
     ],
 )
 def test_a_large_shape_gets_the_tile_and_the_sharing_that_fill_its_last_round(plan, shape, expected):

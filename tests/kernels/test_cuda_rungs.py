@@ -18,7 +18,8 @@ ON_DEMAND = [
     "triton",
 ]
 
-# Between them they reach ragged edges, a K shorter than the pipeline, split K, and a shared last round.
+# Between them they reach ragged edges, a K shorter than the pipeline, split K, and a last round
+# that is shared, with and without owners.
 SHAPES = [
     (1, 8, 16),
     (13, 2888, 2064),
@@ -29,6 +30,7 @@ SHAPES = [
     (4100, 4360, 144),
     (9000, 1280, 320),
     (2816, 2296, 16384),
+    (500, 504, 32016),
 ]
 
 
@@ -99,10 +101,10 @@ def test_the_top_rung_takes_matrices_at_any_address(gemm, shifted):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("rung", ["stream-k"])
-def test_stream_k_keeps_launches_apart_on_two_streams_and_in_a_replayed_graph(gemm):
-    """36 pairs of tiles leave 30 pairs of blocks to help."""
-    a, b = (torch.randint(-3, 4, (2, rows, 8192), device="cuda").bfloat16() for rows in (1536, 1536))
-    c = torch.empty(2, 1536, 1536, dtype=torch.bfloat16, device="cuda")
+@pytest.mark.parametrize("size", [1536, 512], ids=["owners", "no owners"])
+def test_stream_k_keeps_launches_apart_on_two_streams_and_in_a_replayed_graph(gemm, size):
+    a, b = (torch.randint(-3, 4, (2, size, 8192), device="cuda").bfloat16() for _ in "ab")
+    c = torch.empty(2, size, size, dtype=torch.bfloat16, device="cuda")
     graph, streams = torch.cuda.CUDAGraph(), [torch.cuda.Stream(), torch.cuda.Stream()]
     torch.cuda.synchronize()
     for turn in [0, 1] * 20:

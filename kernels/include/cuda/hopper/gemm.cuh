@@ -60,7 +60,7 @@ static void launch(const Operands& g, cudaStream_t stream, Schedule schedule = {
     problem.token = new_token();
   }
   ClusterLaunch(C::kCluster, C::kThreads, C::kSharedBytes, stream)
-      .run(kernel, problem.work.grid(), problem);
+      .run(kernel, problem.work.grid(), problem, !problem.work.has_owners());
 }
 
 // Of `kCandidates`, an array of Candidate, the one that should finish this shape first.

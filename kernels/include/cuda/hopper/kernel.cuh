@@ -121,8 +121,8 @@ __device__ void consume(const Problem& problem, Shared<C> shared, Worker<C> work
 #pragma unroll
       for (auto& slab : sums) wgmma_settle(slab);
     }
-    if constexpr (C::kStreamK) exchange_partials<C>(problem, piece, sums, warp);
-    const bool helping = C::kStreamK && piece.start > 0;
+    bool helping = false;
+    if constexpr (C::kStreamK) helping = !exchange_partials<C>(problem, piece, sums, warp);
     if constexpr (C::kOverlap) {
       epilogue.hold(sums, tile);
       if (helping) epilogue.discard();

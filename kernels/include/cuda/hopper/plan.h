@@ -91,6 +91,15 @@ void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine
     offer(std::max<double>(steps - tail, share + pieces * write_steps),
           kHandOver + helpers * kRead * elements);
   };
+  // With no owner, each helper reads only some warps' sums, but a warp alone is slow to read.
+  constexpr double kLeastRead = 0.4;  // of the time that all the warps would take
+  for (int helpers = 3; helpers <= std::min(workers / owners, kMostHelpers); ++helpers) {
+    const int share = cover(steps, helpers);
+    if ((helpers - 1) * share >= steps) continue;
+    schedule.stream_k = {int(tiles), steps, workers, int(tiles) - owners, helpers * share, share};
+    offer(share + write_steps * (helpers - 1) / helpers,
+          kHandOver + (helpers - 1) * kRead * elements * kLeastRead);
+  }
   // Several helpers for each tile, or several tiles for each helper, keep all of them in step.
   for (int helpers = 1; helpers <= idle / owners; ++helpers) {
     const int even = (steps - write_steps) / (helpers + 1);

@@ -19,6 +19,9 @@ struct Piece {
 //
 // Unlike in plain stream-K, all the owners are at the same step, so they still share loads in L2.
 // Helpers come first in the grid and wait for nobody, so no order of scheduling can deadlock.
+//
+// If `tail` is all the steps, rounded up to whole shares, there are no owners. A tile's helpers
+// then finish it together and wait for each other, so all must be on the device at once.
 struct StreamK {
   int tiles = 0, steps = 0, workers = 0;
   int whole = 0;  // `tiles`, or a multiple of `workers`
@@ -26,7 +29,8 @@ struct StreamK {
 
   FW_HOST_DEVICE constexpr int owners() const { return tiles - whole; }
   FW_HOST_DEVICE constexpr int helpers() const { return (owners() * tail + share - 1) / share; }
-  constexpr int grid() const { return whole ? workers : helpers() + owners(); }
+  FW_HOST_DEVICE constexpr bool has_owners() const { return tail < steps; }
+  constexpr int grid() const { return whole ? workers : helpers() + has_owners() * owners(); }
 
   FW_HOST_DEVICE constexpr Piece first(int worker) const {
     return whole ? Piece{worker, 0, steps} : in_last_round(worker);
@@ -40,7 +44,7 @@ struct StreamK {
     return last.start > 0 ? of_helper(worker, (last.tile + 1 - whole) * tail) : Piece{};
   }
 
-  // The helpers of a tile that has an owner, inclusive.
+  // The helpers of a tile of the last round, inclusive.
   FW_HOST_DEVICE constexpr int first_helper(int tile) const {
     return (tile - whole) * tail / share;
   }
@@ -49,13 +53,15 @@ struct StreamK {
   }
 
   // Where a helper leaves its sums for a tile. Each piece has its own slot, below `workers`.
-  FW_HOST_DEVICE constexpr int slot(int helper, int tile) const { return helper + tile - whole; }
+  FW_HOST_DEVICE constexpr int slot(int helper, int tile) const {
+    return has_owners() ? helper + tile - whole : helper;
+  }
 
  private:
   FW_HOST_DEVICE constexpr Piece in_last_round(int worker) const {
     const int owner = worker - helpers();
     if (owner < 0) return of_helper(worker, worker * share);
-    return owner < owners() ? Piece{whole + owner, 0, steps - tail} : Piece{};
+    return has_owners() && owner < owners() ? Piece{whole + owner, 0, steps - tail} : Piece{};
   }
 
   // The helper's piece that begins at `position` in the row of tails.
@@ -63,7 +69,8 @@ struct StreamK {
     const int owner = position / tail, done = position % tail;
     const int left = (helper + 1) * share - position;
     if (owner >= owners() || left <= 0) return {};
-    return {whole + owner, steps - tail + done, left < tail - done ? left : tail - done};
+    const int start = steps - tail + done, count = left < tail - done ? left : tail - done;
+    return start < 0 ? Piece{whole + owner, 0, count + start} : Piece{whole + owner, start, count};
   }
 };
 
