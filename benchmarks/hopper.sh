@@ -35,20 +35,23 @@ step_rungs() {
         flopwatch run --only overlapped --only tag:stream-k --shape 768x8704x4096 "${words[@]}" || return
     done
 }
-step_itself() { figures benchmarks/timer -k 'itself or profiler'; }
+step_itself() { figures benchmarks/timer -k 'kernel_against_itself or profiler'; }
+step_peers() { figures benchmarks/timer -k test_peers; }
 step_planted() { figures benchmarks/timer -k planted; }
 step_beside() { figures benchmarks/timer -k beside; }
+step_sizes() { figures benchmarks/timer -k across_sizes; }
 step_paired() { figures benchmarks/timer -k 'fresh and paired'; }
 step_sustained() { figures benchmarks/timer -k 'fresh and sustained'; }
 step_counters() { flopwatch run --shape 4096 --counters all; }
 step_crippled() { python3 benchmarks/crippled_kernels.py; }
 step_model() { python3 benchmarks/model_accuracy.py; }
 step_bisect() { python3 -m benchmarks.regressions.loop cuda; }
+step_nights() { python3 -m benchmarks.regressions.small_step cuda; }
 step_tune() { figures benchmarks/test_tune.py -k cuda; }
 step_tuned() { figures benchmarks/test_tuned_baseline.py; }
 
 steps=("$@")
-((${#steps[@]})) || steps=(counters crippled model rungs top tune itself planted beside tuned tests operations calls sustained paired sweep bisect)
+((${#steps[@]})) || steps=(counters crippled model rungs top tune itself peers planted beside sizes tuned tests operations calls sustained paired sweep bisect nights)
 status=0
 for step in "${steps[@]}"; do
     started=$SECONDS

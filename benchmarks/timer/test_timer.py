@@ -4,6 +4,8 @@ pytest benchmarks/timer -s --benchmark-json timer.json
 """
 
 import importlib.util
+import itertools
+import math
 import statistics
 import time
 from dataclasses import replace
@@ -19,13 +21,15 @@ from flopwatch.backends import get_backend
 from flopwatch.backends.runtime import Candidate
 from flopwatch.build import build_all
 from flopwatch.core.paths import bundled
+from flopwatch.measure.binding import Binding
+from flopwatch.measure.checker import Checker
 from flopwatch.measure.executor import Executor
 from flopwatch.measure.job import Target, WorkerJob
 from flopwatch.measure.plan import Case
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.timer import Timer
 from flopwatch.measure.workload import Workload
-from flopwatch.ops.base import Problem
+from flopwatch.ops.base import Library, Problem
 from flopwatch.ops.gemm import Gemm
 from flopwatch.variants.discovery import discover
 
@@ -39,8 +43,10 @@ CUDA = get_backend("cuda")
 PAIRED, SUSTAINED = Protocol.of(CUDA, "paired"), Protocol.of(CUDA, "sustained")
 
 
-def square(size):
-    return Problem({"m": size, "n": size, "k": size}, "bf16", "bf16", "nk")
+def problem(size):
+    """A square, or the sizes M, N and K."""
+    sizes = size if isinstance(size, tuple) else (size,) * 3
+    return Problem(dict(zip("mnk", sizes, strict=True)), "bf16", "bf16", "nk")
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +55,15 @@ def runtime():
 
 
 def candidates(runtime, size, *entries):
-    """And a function that makes a timer for them, as the harness would."""
-    workload = Workload(Gemm(), square(size), runtime)
-    workload.scramble()
+    """And a function that makes a timer for them. As in the harness, the first's timed launches are read."""
+    workload = Workload(Gemm(), problem(size), runtime)
+    workload.renew()
     workload.spread()
-    launches = [workload.bind(entry) for entry in entries]
-    for launch in launches:
-        launch(0)
-    paced = [Candidate(launch, runtime.clock.pace(launch, 2e-3)) for launch in launches]
+    checkers = [Checker(workload, Binding(workload, Library("kernel", entry))) for entry in entries]
+    for checker in checkers:
+        checker.check_first_launches()
+    paced = [Candidate(each.launch, runtime.clock.pace(each.launch, each.call_s)) for each in checkers]
+    paced[0] = replace(paced[0], observer=checkers[0].observer())
     return paced, partial(Timer, runtime.clock, peak_s=workload.peak_s)
 
 
@@ -100,7 +107,7 @@ def test_two_kernels_over_fresh_processes(report, protocol, sizes):
         with Executor(CUDA) as executor:
             for _ in range(10):
                 for size in sizes:
-                    measurement = executor.measure(WorkerJob(target, None, square(size), protocol))
+                    measurement = executor.measure(WorkerJob(target, None, problem(size), protocol))
                     assert measurement.status == "ok", measurement.reason
                     found[size].append(measurement)
                 executor.stop_worker()
@@ -114,7 +121,7 @@ def test_the_sustained_baseline_beside_a_slow_and_a_fast_variant(report):
         catalogue, figures = discover(bundled("kernels"), bundled("kernels").parent), {}
         with Executor(CUDA) as executor:
             cases = [
-                Case.of(catalogue.one("cuda", name), square(4096).shape, CUDA, executor.device)
+                Case.of(catalogue.one("cuda", name), problem(4096).shape, CUDA, executor.device)
                 for name in ("naive", "hopper")
             ]
             artifacts = build_all([case.recipe for case in cases], CUDA)
@@ -133,7 +140,17 @@ def test_a_kernel_against_itself(report, runtime, size):
         figures, seconds = ratios(*candidates(runtime, size, gemms.library, gemms.library), 20)
         return {
             "flopwatch": summary([abs(figure.value - 1) for figure in figures], seconds),
+            "checked_over_unchecked": round(statistics.fmean(figure.value for figure in figures), 5),
             "intervals_holding_1": sum(figure.low <= 1 <= figure.high for figure in figures),
+        }
+
+    report(study)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_peers_against_themselves(report, size):
+    def study():
+        return {
             "do_bench": summary(*peers.do_bench(size, 20)),
             "torch.utils.benchmark": summary(*peers.torch_timer(size, 10)),
         }
@@ -142,10 +159,35 @@ def test_a_kernel_against_itself(report, runtime, size):
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_nvbench_against_itself(report, size):
+def test_peers_nvbench_against_itself(report, size):
     if importlib.util.find_spec("cuda.bench") is None:
         pytest.skip("pip install cuda-bench")
     report(lambda: summary(*peers.nvbench(size, 10)))
+
+
+def test_paired_over_sustained_across_sizes(report, runtime):
+    """From 4096 to 8192 cubed, raising K, N and M in turn; in small steps at version 2's edge."""
+    shapes = [tuple(4096 + 1024 * ((step + later) // 3) for later in range(3)) for step in range(13)]
+    shapes = sorted([*shapes, (6144, 6144, 6400), (6144, 6144, 6656)], key=math.prod)
+
+    def tflops(protocol):
+        for shape in shapes:
+            alone, timer = candidates(runtime, shape, gemms.library)
+            yield 2 * math.prod(shape) / timer(protocol).time(alone).time(0).value / 1e12
+
+    def study():
+        paired, sustained = list(tflops(PAIRED)), list(tflops(replace(SUSTAINED, budget_s=4)))
+        ratios = [first / second for first, second in zip(paired, sustained, strict=True)]
+        jumps = [max(pair) / min(pair) - 1 for pair in itertools.pairwise(ratios)]
+        rows = zip(shapes, paired, sustained, ratios, strict=True)
+        return {
+            "largest_jump_pct": round(100 * max(jumps), 2),
+            "paired_sustained_ratio": {
+                "x".join(map(str, s)): [round(x, 3) for x in rest] for s, *rest in rows
+            },
+        }
+
+    report(study)
 
 
 def test_a_planted_slowdown_and_none(report, runtime):

@@ -5,7 +5,6 @@ from typing import Any
 
 from flopwatch.charts import formatting, vega
 from flopwatch.charts.vega import DASH, DASHES, by_name, clickable, layer, quantity, slot, slot_axis, tooltip
-from flopwatch.core.formatting import format_speed
 from flopwatch.schemas import StoredResult
 from flopwatch_dashboard import axes, markup
 from flopwatch_dashboard.context import Context
@@ -30,7 +29,7 @@ def draw(context: Context, results: Sequence[StoredResult], *, by: str = "varian
             "url": context.url("result", id=result.id),
             "Variant": result.variant,
             "Shape": formatting.shape(result.shape),
-            "Speed": format_speed(result.rate, result.unit, result.time_s),
+            "Speed": formatting.speed(result),
             "Ratio": f"{result.ratio:.3f} of {result.baseline}" if result.ratio else "no baseline",
         }
         rows.append({"kind": "result", "name": name, "y": value, **place, **shown})

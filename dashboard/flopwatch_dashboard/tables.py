@@ -33,7 +33,9 @@ def outcome(context: Context, result: StoredResult) -> Html:
     """The result's speed, or else its status, as a link to it."""
     speed = format_speed(result.rate, result.unit, result.time_s) if result.status == "ok" else None
     link = context.link(speed or formatting.status(result.status), "result", id=result.id)
-    return join(badge("retracted", "warn") if result.retraction else None, link)
+    return join(
+        badge("retracted", "warn") if result.retraction else None, link, result.load and dim(result.load)
+    )
 
 
 def results(context: Context, items: Sequence[StoredResult]) -> None:

@@ -46,3 +46,27 @@ def test_the_roofline_is_the_lower_of_the_two_roofs_and_needs_both():
     assert small.roofline_share == pytest.approx(0.25)
     run.device.peak_bytes_per_s = None
     assert view_result(run, make_result(run)).roofline_share is None
+
+
+@pytest.mark.parametrize(
+    ("protocol", "size", "load"),
+    [
+        ("paired/cold/normal/v3", 4096, "rested"),
+        ("paired/hot/normal/v3", 16384, "rested"),
+        ("paired/cold/normal/v3", 32768, "under load"),
+        ("paired/cold/normal/v2", 4096, "rested"),
+        ("paired/cold/normal/v2", 8192, "under load"),
+        ("paired/cold/normal/v1", 4096, "under load"),
+        ("sustained/cold/normal/v3", 4096, "under load"),
+    ],
+)
+def test_a_gpus_speed_says_whether_the_card_was_rested(protocol, size, load):
+    run = make_run(protocol=protocol)
+    assert view_result(run, make_result(run, size=size)).load == load
+
+
+def test_only_a_speed_that_was_measured_on_a_gpu_has_a_load():
+    failed, imported, on_a_cpu = make_run(), make_run(origin="imported"), make_run()
+    on_a_cpu.device = on_a_cpu.device.model_copy(update={"backend": "cpu"})
+    assert view_result(failed, make_result(failed, status="wrong")).load is None
+    assert [view_result(run, make_result(run)).load for run in (imported, on_a_cpu)] == [None, None]

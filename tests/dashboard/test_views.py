@@ -228,6 +228,7 @@ def test_the_overview_follows_the_version_of_the_protocol_that_the_last_sweep_us
     sweep(1, 2, "ok")
     show(page, site, "", "upgraded")
     expect(main).to_contain_text("Timing protocol: paired/cold/normal/v2")
+    expect(main).to_contain_text("rested")
     expect(main).to_contain_text("No variant's latest result is a failure")
     sweep(2, 1, "ok")
     show(page, site, "", "upgraded")

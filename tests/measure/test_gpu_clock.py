@@ -1,5 +1,6 @@
 """The GPU clock's logic, on a made-up stream: a queue that a host fills and a device empties."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -103,6 +104,21 @@ def test_idling_takes_the_devices_time_and_stays_out_of_the_launches(stream, clo
     started = stream.host
     assert clock.each([(kernel, 0)] * 450, False, idle_s) == pytest.approx([6 * US] * 450)
     assert stream.host - started > 450 * (idle_s + 6 * US)
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+def test_an_observers_work_stays_out_of_the_launches(stream, clock, blocking):
+    seen = []
+
+    def queue(buffers, *_):
+        seen.append(buffers)
+        stream.queue(20 * US, 100 * US)
+
+    plain = candidate(stream, clock, 6 * US, 5 * US, blocking=blocking)
+    observed = replace(plain, observer=SimpleNamespace(before=queue, after=queue, host_s=200 * US))
+    turns = [(observed, 1), (plain, 2), (plain, 3), (observed, 4)] * 100
+    assert clock.each(turns, cold=True) == pytest.approx([6 * US] * 400)
+    assert seen == [1, 1, 4, 4] * 100
 
 
 def test_full_speed_is_the_highest_clock_seen_once_it_has_held(clock):

@@ -105,10 +105,17 @@ def test_a_gpu_idles_between_launches(timer, busy, a_s):
     assert len(clock.log) * a_s / clock.now == pytest.approx(busy)
 
 
-def test_a_long_problem_runs_at_the_power_limit_and_waits_for_no_clock():
+@pytest.mark.parametrize("peak_s", [1e-5, 0.49e-3, 0.51e-3, 8e-3])
+def test_a_gpu_is_as_rested_at_every_size(peak_s):
+    clock = MadeUpClock()
+    race(clock, Protocol.of(GPU), 1.3 * peak_s, 1.3 * peak_s, peak_s)
+    assert len(clock.log) * 1.3 * peak_s / clock.now == pytest.approx(0.4)
+
+
+def test_version_2_runs_a_long_problem_at_the_power_limit_and_waits_for_no_clock():
     clock = MadeUpClock()
     clock.at_full_speed = lambda: False
-    race(clock, Protocol.of(GPU), 2e-3, 2e-3, peak_s=1e-3)
+    race(clock, Protocol.of(GPU, "paired/v2"), 2e-3, 2e-3, peak_s=1e-3)
     assert len(clock.log) * 2e-3 == pytest.approx(clock.now)
     assert clock.now < 0.6
 
@@ -190,12 +197,13 @@ def test_sustained_takes_a_second_round_only_if_windows_disagree_and_the_budget_
 
 
 def test_a_gpu_takes_the_newest_version_unless_asked_and_a_cpu_keeps_its_series():
-    assert Protocol.of(GPU).name == "paired/cold/normal/v2"
+    assert Protocol.of(GPU).name == "paired/cold/normal/v3"
     timers = ("paired", "paired/v2", "sustained", "sustained/v2")
+    assert [Protocol.of(GPU, timer).version for timer in timers] == [3, 2, 2, 2]
     assert [Protocol.of(get_backend("rocm"), timer).version for timer in timers] == [3, 2, 3, 2]
     assert Protocol.of(GPU, "paired/v1").name == "paired/cold/normal/v1"
     assert Protocol.of(CPU).name == Protocol.of(CPU, "paired/v1").name == "paired/hot/normal/v1"
-    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "paired/v3"), (GPU, "pared"):
+    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "sustained/v3"), (GPU, "pared"):
         with pytest.raises(InputError, match=f"unknown protocol '{timer}': did you mean"):
             Protocol.of(backend, timer)
 

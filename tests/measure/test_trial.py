@@ -55,6 +55,12 @@ def test_events_that_miss_the_kernel_give_no_speed(runtime):
     assert "busy for 5 us, and the device for 250 us" in measurement.reason
 
 
+def test_waiting_for_another_process_on_the_gpu_is_not_the_kernels_fault(runtime):
+    runtime.clock, runtime.read = WrongStreamClock(), lambda: DeviceState(flags=frozenset({"shared_gpu"}))
+    measurement = trial(runtime)
+    assert (measurement.status, measurement.flags) == ("ok", ["shared_gpu"])
+
+
 def test_a_speed_above_the_peak_is_refused(runtime):
     runtime.device.peak_tflops["fp32"] = 1e-9
     assert "above the" in trial(runtime).reason
@@ -78,12 +84,20 @@ def test_a_throttle_counter_that_moves_is_a_flag(runtime):
     assert trial(runtime).flags == ["thermal_throttle"]
 
 
-def raises(a, b, c):
-    raise RuntimeError("out_dtype is not supported for ROCm")
+def raises(kind):
+    def launch(a, b, c):
+        raise kind("these types are not supported")
+
+    return launch
 
 
 @pytest.mark.parametrize(
-    ("launch", "words"), [(raises, "not supported"), (lambda a, b, c: c.zero_(), "is wrong")]
+    ("launch", "words"),
+    [
+        (raises(RuntimeError), "not supported"),
+        (raises(ValueError), "not supported"),
+        (lambda a, b, c: c.zero_(), "is wrong"),
+    ],
 )
 def test_nothing_stands_in_for_a_library_that_fails(runtime, launch, words):
     runtime.gemm = lambda problem: Library("vendor", launch)

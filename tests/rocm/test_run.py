@@ -59,7 +59,8 @@ def test_a_stock_rung_is_built_checked_timed_against_hipblaslt_and_stored(cli, m
     (baseline,) = result["baselines"]
     assert (baseline["version"], baseline["details"]["solution"]) == ("1.2.0", "1128")
     assert (result["telemetry"]["clock_mhz"], result["telemetry"]["power_capped_share"]) == (2100, 1)
-    assert stored["protocol"] == "paired/hot/normal/v3"
+    assert (stored["protocol"], stored["load"]) == ("paired/hot/normal/v3", "rested")
+    assert "rested" in cli("results").stdout
     assert not {"shared_gpu", "thermal_throttle"} & set(result.get("flags", []))
 
 

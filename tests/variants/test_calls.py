@@ -82,7 +82,8 @@ PARTS = {"scratch": {"parts": {"shape": [2, "m", "n"]}}}
 
 @pytest.fixture(scope="module", params=["cpu", ON_A_GPU])
 def executor(request):
-    with Executor(get_backend(request.param)) as executor:
+    backend = Emulator("gfx942") if request.param == "emulator" else get_backend(request.param)
+    with Executor(backend) as executor:
         yield executor
 
 
@@ -209,15 +210,14 @@ def test_an_adapter_calls_two_modules_of_one_makefile(executor, home):
     assert measure(executor, folder).status == "wrong"
 
 
-@pytest.mark.parametrize("backend", [pytest.param("emulator", marks=needs_hipcc), ON_A_GPU])
-def test_a_bare_kernel_runs_from_its_grid_and_block(home, backend):
-    device = Emulator("gfx942") if backend == "emulator" else get_backend(backend)
-    with Executor(device) as executor:
-        measured = measure(executor, write_bare(home, device.name), timed=device.is_gpu)
-        assert measured.status == "ok", measured.reason
-        assert measure(executor, write_bare(home, device.name, grid=[1])).status == "wrong"
-        reason = measure(executor, write_bare(home, device.name, dtype="fp16")).reason
-        assert "argument 4 is no float32*" in reason and "kernel(int32, int32, int32, float32*" in reason
+@pytest.mark.parametrize("executor", [pytest.param("emulator", marks=needs_hipcc), ON_A_GPU], indirect=True)
+def test_a_bare_kernel_runs_from_its_grid_and_block(executor, home):
+    backend = executor.backend
+    measured = measure(executor, write_bare(home, backend.name), timed=backend.is_gpu)
+    assert measured.status == "ok", measured.reason
+    assert measure(executor, write_bare(home, backend.name, grid=[1])).status == "wrong"
+    reason = measure(executor, write_bare(home, backend.name, dtype="fp16")).reason
+    assert "argument 4 is no float32*" in reason and "kernel(int32, int32, int32, float32*" in reason
 
 
 @pytest.mark.parametrize(("write", "kernels"), [(write_bare, 1), (write_adapter, 2)])

@@ -5,9 +5,8 @@ from collections import Counter, defaultdict
 
 import streamlit as st
 
-from flopwatch.charts import html
+from flopwatch.charts import formatting, html
 from flopwatch.charts.html import Cell, join, tag
-from flopwatch.core.formatting import format_speed
 from flopwatch.core.records import FAILURES
 from flopwatch.schemas import StoredResult
 from flopwatch_dashboard import axes, controls, markup, pickers, views
@@ -28,7 +27,7 @@ def shade(ratio: float) -> str:
 def _cell(context: Context, result: StoredResult | None) -> Cell:
     if result is None:
         return Cell(tag("td", class_="fw-heat"))
-    speed = format_speed(result.rate, result.unit, result.time_s)
+    speed = formatting.speed(result)
     style = kind = None
     label: object
     if result.status in FAILURES:

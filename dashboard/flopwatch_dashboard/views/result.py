@@ -176,6 +176,7 @@ def render(context: Context) -> None:
     markup.line(
         formatting.status(result.status),
         badge(result.origin),
+        badge(f"card {result.load}") if result.load else None,
         *(badge(flag.replace("_", " "), "warn") for flag in result.flags),
         join(result.op, result.dtype, out, result.layout and f"({result.layout})"),
         "at",

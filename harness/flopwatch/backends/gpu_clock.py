@@ -141,16 +141,21 @@ class GpuClock(Clock):
         stream = torch.cuda.current_stream()
         flush = self._flush if cold else None
         for batch in _batches(turns):
-            self.hold(_head_start_s([candidate.pace for candidate, _ in batch], idle_s))
+            self.hold(_head_start_s([candidate for candidate, _ in batch], idle_s))
             for candidate, buffers in batch:
                 start, end = next(marks), next(marks)
+                if candidate.observer:
+                    candidate.observer.before(buffers)
                 if idle_s:
                     self.hold(idle_s)
                 if flush is not None:
                     flush.zero_()
                 start.record(stream)
-                candidate.launch(buffers)
+                returned = candidate.launch(buffers)
                 end.record(stream)
+                if candidate.observer:
+                    candidate.observer.after(buffers, returned)
+                del returned  # The next launch may need its memory.
         torch.cuda.synchronize()
         return [start.elapsed_time(end) / 1e3 for start, end in zip(events[::2], events[1::2], strict=True)]
 
@@ -179,21 +184,24 @@ class GpuClock(Clock):
 def _batches(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
     """Batches of launches that can be queued ahead. A blocking launch empties the queue, so it ends one."""
     batch: list[Turn] = []
+    # An observer queues about as many commands as the launch that it observes.
+    most = _QUEUED_LAUNCHES // (1 + any(candidate.observer for candidate, _ in turns))
     for turn in turns:
         batch.append(turn)
-        if turn[0].pace.blocking or len(batch) == _QUEUED_LAUNCHES:
+        if turn[0].pace.blocking or len(batch) == most:
             yield batch
             batch = []
     if batch:
         yield batch
 
 
-def _head_start_s(paces: Sequence[Pace], idle_s: float) -> float:
+def _head_start_s(candidates: Sequence[Candidate], idle_s: float) -> float:
     """How long to stall the stream so that the host queues each launch before the GPU reaches it."""
     bookkeeping_s = _BOOKKEEPING_S + _HOLD_HOST_S * bool(idle_s)
     behind = lead = 0.0
-    for pace in paces:
-        host_s = min(pace.host_s, _BLOCKING_HOST_S) if pace.blocking else pace.host_s
+    for candidate in candidates:
+        pace = candidate.pace
+        host_s = min(candidate.host_s, _BLOCKING_HOST_S) if pace.blocking else candidate.host_s
         behind += _HOST_MARGIN * (host_s + bookkeeping_s)
         lead = max(lead, behind)
         behind -= idle_s + pace.device_s

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -26,10 +26,27 @@ class Pace:
     blocking: bool = False
 
 
+class Observer(Protocol):
+    """Queues work around each timed launch, outside its events. That takes the host `host_s`."""
+
+    host_s: float
+
+    def before(self, buffers: int) -> None: ...
+
+    def after(self, buffers: int, returned: object) -> None: ...
+
+
 @dataclass(frozen=True)
 class Candidate:
+    """A kernel to time. Only a GPU's `Clock.each` calls its `observer`."""
+
     launch: Launch
     pace: Pace
+    observer: Observer | None = None
+
+    @property
+    def host_s(self) -> float:
+        return self.pace.host_s + (self.observer.host_s if self.observer else 0.0)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import get_args
 
 from flopwatch.charts.html import Html, Tone, badge, dim, join, tag
-from flopwatch.core.formatting import format_interval, format_shape
+from flopwatch.core.formatting import format_interval, format_shape, format_speed
 from flopwatch.core.records import FAILURES, Shape, Status
 from flopwatch.core.result_view import ResultView
 from flopwatch.schemas.findings import ACTIVE, Kind, Summary
@@ -19,6 +19,12 @@ def shape(value: Shape) -> str:
     if value.keys() == {"case"}:
         return str(value["case"])
     return format_shape(value).replace(",", ", ") or "no shape"
+
+
+def speed(result: ResultView) -> str | None:
+    """With the GPU's load, if it has one."""
+    text = format_speed(result.rate, result.unit, result.time_s)
+    return f"{text}, {result.load}" if result.load else text
 
 
 def ratio(result: ResultView) -> Html | None:

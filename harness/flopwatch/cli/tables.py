@@ -30,11 +30,12 @@ def _bandwidth(view: ResultView) -> float | None:
     return view.gbps if 1e3 * view.tflops / view.gbps < _LOW_INTENSITY else None
 
 
-def _rows(view: ResultView, *, bandwidth: bool) -> Iterator[list[str | None]]:
+def _rows(view: ResultView, *, bandwidth: bool, load: bool) -> Iterator[list[str | None]]:
     """The result with its main baseline, then a row for each other baseline."""
     own = [view.variant, view.dtype, format_shape(view.shape), view.status, format_number(view.rate)]
     own += [format_number(_bandwidth(view))] * bandwidth
     shares = [f"{share:.1%}" if share else None for share in (view.peak_share, view.roofline_share)]
+    shares += [view.load] * load
     if not view.baselines:
         yield [*own, None, None, None, None, *shares]
     for each in view.baselines:
@@ -49,12 +50,11 @@ def print_results(views: Sequence[ResultView]) -> None:
     for unit in dict.fromkeys(view.unit for view in views):
         numbers = [f"its {unit}", "ratio", "95% interval", "of peak", "of roofline"]
         group = [view for view in views if view.unit == unit]
-        bandwidth = any(map(_bandwidth, group))
+        bandwidth, load = any(map(_bandwidth, group)), any(view.load for view in group)
         rates = [unit, *["GB/s"] * bandwidth]
-        rows = [row for view in group for row in _rows(view, bandwidth=bandwidth)]
-        print_table(
-            ["variant", "dtype", "shape", "status", *rates, "baseline", *numbers], rows, right=rates + numbers
-        )
+        rows = [row for view in group for row in _rows(view, bandwidth=bandwidth, load=load)]
+        columns = ["variant", "dtype", "shape", "status", *rates, "baseline", *numbers, *["card"] * load]
+        print_table(columns, rows, right=rates + numbers)
     notes: dict[tuple[str, str], list[str]] = {}
     for view in views:
         for note in [view.reason, *(FLAG_NOTES.get(flag) for flag in view.flags)]:
@@ -117,4 +117,5 @@ def speed_cells(result: ResultView) -> list[str | None]:
 def remarks(result: ResultView) -> str:
     marks = {"imported": result.origin == "imported", "dirty": result.dirty}
     reason = (result.reason or "").partition("\n")[0][:80]
-    return ", ".join(filter(None, [*(name for name, holds in marks.items() if holds), *result.flags, reason]))
+    named = (name for name, holds in marks.items() if holds)
+    return ", ".join(filter(None, [*named, result.load, *result.flags, reason]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from flopwatch.core.load import Load, gpu_load
 from flopwatch.core.records import Origin, Result, Run, Shape, Status
 
 _RATIO = ("ratio", "ratio_low", "ratio_high")
@@ -64,6 +65,7 @@ class ResultView(BaseModel):
     roofline_share: float | None = Field(
         None, description="the least time that the device's peak arithmetic and bandwidth allow, over time_s"
     )
+    load: Load | None = Field(None, description="of the GPU while it was timed; None for a CPU or an import")
 
     @property
     def fastest_baseline(self) -> BaselineView | None:
@@ -83,7 +85,7 @@ def rates(result: Mapping[str, Any], timed: Mapping[str, Any]) -> tuple[float | 
 def derive(
     result: Mapping[str, Any], baselines: Sequence[Mapping[str, Any]], device: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A view's derived fields, from those of a result, its baselines and its device (which may be empty)."""
+    """A view's derived fields, from a result with its run, its baselines and its device (maybe empty)."""
     ok, in_bytes = result["status"] == "ok", result["unit"] == "GB/s"
     timed = result if ok else {}
     tflops, gbps = rates(result, timed)
@@ -100,7 +102,11 @@ def derive(
     ]
     main = views[0] if views else {}
     baseline_tflops, baseline_gbps = rates(result, baselines[0] if baselines else {})
+    load, on_gpu = None, device.get("backend") in ("cuda", "rocm")
+    if result["origin"] == "measured" and result["protocol"] and timed.get("time_s") and on_gpu:
+        load = gpu_load(result["protocol"], (of_arithmetic or 0.0) * timed["time_s"], timed["time_s"])
     return {
+        "load": load,
         "time_s": timed.get("time_s"),
         "rate": gbps if in_bytes else tflops,
         "tflops": tflops,
@@ -121,7 +127,7 @@ def derive(
 def view_result(run: Run, result: Result) -> ResultView:
     device = vars(run.device) if run.device else {}
     located = {"backend": device.get("backend"), "device": device.get("name")}
-    derived = derive(vars(result), list(map(vars, result.baselines)), device)
+    derived = derive(vars(run) | vars(result), list(map(vars, result.baselines)), device)
     return ResultView.model_validate(vars(run) | vars(result) | located | derived)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from torch import Tensor
 
+from flopwatch.measure.mismatch import poison_in
 from flopwatch.measure.workload import Buffer, Workload, as_bytes
 from flopwatch.ops.base import Library, Unsupported, Wrong
 from flopwatch.variants.call import Call, TensorName
@@ -117,9 +118,16 @@ class Binding:
             zeroed = [named[name] for name, start in self._call.initial.items() if start == "zeros"]
             self._sets.append((arguments, zeroed))
 
-    def poison_for(self, buffer: Buffer, poison: float) -> float:
-        """What an output or scratch holds before a checked launch: a number for NaN, if it must be finite."""
-        return 1000.0 if math.isnan(poison) and buffer.spec.name in self._call.initial else poison
+    def _given_outputs(self, number: int) -> dict[Buffer, Tensor]:
+        workload = self._workload
+        tensors = workload.sets[number % len(workload.sets)][len(workload.inputs) :]
+        return dict(zip(workload.outputs, tensors, strict=True))
+
+    def poison(self, poison: float, number: int = 0) -> None:
+        """Fills a set's outputs, and the scratch. One that must be finite gets a number for NaN."""
+        for buffer, tensor in (self._given_outputs(number) | {b: b.tensor for b in self.scratch}).items():
+            finite = math.isnan(poison) and buffer.spec.name in self._call.initial
+            tensor.fill_(poison_in(tensor.dtype, 1000.0 if finite else poison))
 
     def poison_returned(self, outputs: Sequence[Tensor]) -> None:
         """Spoils what a launch returned, since the allocator gives that memory to the next launch."""
@@ -133,14 +141,14 @@ class Binding:
             if buffer.spec.name in self._call.initial:
                 buffer.raw.zero_()
 
-    def outputs(self, returned: Any) -> list[Tensor]:
+    def outputs(self, returned: Any, number: int = 0) -> list[Tensor]:
         """A launch's outputs: the buffers that it was given, and what it returned for the others."""
         values = list(returned) if isinstance(returned, tuple | list) else [returned]
         if self._may_return and isinstance(returned, Tensor | tuple | list):
             return values
         remaining = iter(values)
         found = {buffer: self._fitting(buffer, next(remaining, None)) for buffer in self._returned}
-        return [found.get(buffer, buffer.tensor) for buffer in self._workload.outputs]
+        return list((self._given_outputs(number) | found).values())
 
     def _fitting(self, buffer: Buffer, value: Any) -> Tensor:
         name, wanted = buffer.spec.name, buffer.tensor

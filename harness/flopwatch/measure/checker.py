@@ -9,7 +9,8 @@ from torch import Tensor
 
 from flopwatch.backends.runtime import Candidate
 from flopwatch.measure.binding import Binding
-from flopwatch.measure.mismatch import OutputCheck, compare, poison_in
+from flopwatch.measure.mismatch import OutputCheck, compare
+from flopwatch.measure.timed_launches import TimedLaunches
 from flopwatch.measure.workload import Draw, Workload, as_bytes
 from flopwatch.ops.base import Wrong
 
@@ -26,6 +27,7 @@ _FRESH_TRIES = 12
 _FRESH_SLACK_S = 20e-6
 _FRESH_SLOWDOWN = 2.0
 _ESCAPES = "work escapes the timer"
+_DIFFERS = "a repeated launch differs, as with a race or kept state"
 
 
 def _copies(outputs: Sequence[Tensor]) -> list[Tensor]:
@@ -48,21 +50,18 @@ class Checker:
     def check_fresh_inputs(self) -> None:
         """Checks on new inputs at the same addresses, which a remembered result cannot match."""
         workload = self._workload
-        try:
-            self._check_back_to_back("stretched", "fresh inputs")
-        except Wrong as fault:
-            if not workload.stretches:
-                raise
-            self._check_back_to_back("usual", "fresh inputs")
-            detail = str(fault).removeprefix("right at first, but on fresh inputs ")
-            raise Wrong(f"it fails on values outside fp16's range, which its types hold: {detail}") from fault
+        if fault := self._fault_back_to_back("stretched"):
+            if plain := self._fault_back_to_back("usual") if workload.stretches else fault:
+                raise Wrong(f"right at first, but on fresh inputs {plain}")
+            raise Wrong(f"it fails on values outside fp16's range, which its types hold: {fault}")
         self.check_repeats()
         if workload.operation.exact_on_integers(workload.problem):
-            self._check_back_to_back("integers", "fresh inputs of -1, 0 and 1,")
+            if fault := self._fault_back_to_back("integers"):
+                raise Wrong(f"right at first, but on fresh inputs of -1, 0 and 1, {fault}")
             self.check_repeats()
         self.check_buffers()
 
-    def _check_back_to_back(self, kind: Draw, inputs: str) -> None:
+    def _fault_back_to_back(self, kind: Draw) -> str | None:
         """Checks launches made as the timer makes them: back to back, with no poison to announce a check."""
         self._workload.renew(kind)
         if not self.slow:
@@ -70,9 +69,8 @@ class Checker:
         self._accepted = _copies(self.binding.outputs(self.launch(0)))
         self._runtime.synchronize()
         comparison = self._compare(self._accepted, math.nan)
-        if comparison.fault:
-            raise Wrong(f"right at first, but on {inputs} {comparison.fault}")
         self.worst = max(self.worst, comparison.worst)
+        return comparison.fault
 
     def check_first_launches(self) -> None:
         """Checks a launch on each poison. The first also pays for loading and compiling."""
@@ -83,9 +81,22 @@ class Checker:
         """Checks more launches on the same inputs, as many as are quick: a race need not show each time."""
         self._repeat(_REPEATS, _REPEAT_BUDGET_S, _HOLD_S)
 
-    def check_many_repeats(self, budget_s: float) -> None:
-        """Checks launches for a rare fault. With no spin before each, they come as quickly as timed ones."""
-        self._repeat(_MANY_REPEATS, budget_s, 0.0)
+    def observer(self) -> TimedLaunches:
+        return TimedLaunches(self.binding, self._accepted)
+
+    def check_for_rare_faults(self, timed: TimedLaunches | None, budget_s: float) -> None:
+        """Checks the timed launches, and more if those were few, were not read, or do not repeat exactly."""
+        checked = 0
+        if timed and self._is_accepted(timed.kept):
+            checked = timed.count
+        elif timed and (fault := self._compare(timed.kept, math.nan).fault):
+            raise Wrong(f"{_DIFFERS}, while it is timed: {fault}")
+        # With no spin before each, they come as quickly as timed ones.
+        self._repeat(_MANY_REPEATS - checked, budget_s, 0.0)
+
+    def _is_accepted(self, outputs: Sequence[Tensor]) -> bool:
+        pairs = zip(outputs, self._accepted, strict=False)
+        return bool(self._accepted) and all(torch.equal(*map(as_bytes, pair)) for pair in pairs)
 
     def _repeat(self, launches: int, budget_s: float, hold_s: float) -> None:
         deadline = time.monotonic() + budget_s
@@ -100,12 +111,11 @@ class Checker:
 
     def _snapshot(self, poison: float, hold_s: float = _HOLD_S, *, wait: bool = False) -> list[Tensor]:
         """The outputs as the caller's stream sees them straight after the launch."""
-        runtime, buffers = self._runtime, self._workload.outputs
+        runtime = self._runtime
         # Behind a spin, work on another stream runs too early and is poisoned, or too late and is missed.
         if hold_s and not wait:
             runtime.clock.hold(hold_s)
-        for buffer in (*buffers, *self.binding.scratch):
-            buffer.tensor.fill_(poison_in(buffer.tensor.dtype, self.binding.poison_for(buffer, poison)))
+        self.binding.poison(poison)
         if wait:
             runtime.synchronize()
         started = time.perf_counter()
@@ -137,8 +147,7 @@ class Checker:
         poison = _POISONS[self._launches % len(_POISONS)]
         self._launches += 1
         outputs = self._snapshot(poison, hold_s)
-        same = self._accepted and all(map(torch.equal, map(as_bytes, outputs), map(as_bytes, self._accepted)))
-        if same:
+        if self._is_accepted(outputs):
             return
         self.check_buffers()
         comparison = self._compare(outputs, poison)
@@ -169,7 +178,7 @@ class Checker:
                 'variant.toml set initial = { NAME = "zeros" }, or "finite" if any number will do'
             )
         if self._accepted:
-            return f"a repeated launch differs, as with a race or kept state: {comparison.fault}"
+            return f"{_DIFFERS}: {comparison.fault}"
         return str(comparison.fault)
 
     def _right_on_zeros(self) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from flopwatch.analysis.estimate import estimate
 from flopwatch.backends.runtime import Candidate, Clock
+from flopwatch.core.load import LONGEST_IDLE_S, idles
 from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.sustained import Sustained
 from flopwatch.measure.timing import Block, Timing
@@ -33,11 +34,7 @@ _STEADY = 0.01
 # At its power limit a card keeps changing its clock, and two kernels' ratio moves with it. Idling before each
 # launch keeps it under the limit. After heavy work an H100 takes about 0.4 s to be back at its full clock.
 _IDLE_SHARE = 1.5
-_LONGEST_IDLE_S = 0.02
 _RECOVERY_S = 0.6
-# A problem that needs this long at the peak rate repeats better at the limit. The choice follows the problem,
-# not a measured time, so that a series never changes sides.
-_LONG_PROBLEM_S = 0.5e-3
 # On an H100, every fourth pair of events reads about 1 us more. Where that matters, a sample is a block
 # and its mirror image, which puts each kernel in each of the four places.
 _MIRRORED_BLOCK_S = 0.004
@@ -78,7 +75,7 @@ class Timer:
         self._cold = protocol.cache == "cold"
         self._random = random.Random()
         self._next_set = 0
-        self._idles = protocol.refined and peak_s < _LONG_PROBLEM_S
+        self._idles = idles(protocol.name, peak_s)
         self.overhead_s = clock.overhead_s() if protocol.refined else 0.0
 
     def time(self, candidates: Sequence[Candidate]) -> Timing:
@@ -94,7 +91,8 @@ class Timer:
         if block_s > _SLOW_BLOCK_S:
             batches, stopping = self._one_each(candidates), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
-            stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or 0.6))
+            usual_s = min(max(0.6, 250 * block_s), 2.0) if self._idles else 0.6
+            stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or usual_s))
             warm_up_s = min(0.2, stopping.budget_s / 3)
             batches = self._interleaved(candidates, block_s, min(_BATCH_S, warm_up_s))
             self._warm_up(batches, warm_up_s)
@@ -148,8 +146,8 @@ class Timer:
         self, candidates: Sequence[Candidate], block_s: float, batch_s: float
     ) -> Iterator[list[Block]]:
         length = 2 * len(candidates)
-        idle_s = min(_IDLE_SHARE * block_s / length, _LONGEST_IDLE_S) if self._idles else 0.0
-        host_s = sum(2 * candidate.pace.host_s for candidate in candidates)
+        idle_s = min(_IDLE_SHARE * block_s / length, LONGEST_IDLE_S) if self._idles else 0.0
+        host_s = sum(2 * candidate.host_s for candidate in candidates)
         blocks = min(_BATCH_BLOCKS, batch_s / (block_s + host_s + length * (_FLUSH_S + idle_s)))
         mirrored = self._protocol.refined and block_s < _MIRRORED_BLOCK_S
         size = max(1, round(blocks / 2 if mirrored else blocks))

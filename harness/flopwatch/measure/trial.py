@@ -1,10 +1,10 @@
 """Measures one kernel at one shape in this process: check, time, and check again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 
-from flopwatch.backends.runtime import Candidate, Runtime
+from flopwatch.backends.runtime import Candidate, Pace, Runtime
 from flopwatch.core.errors import first_line
 from flopwatch.core.records import Baseline
 from flopwatch.measure.binding import Binding
@@ -115,7 +115,7 @@ def _libraries(workload: Workload, tuned: Tuned | None, measurement: Measurement
         try:
             if library := workload.library(solution):
                 found.append(_checked(workload, library, returns=True))
-        except (Unsupported, RuntimeError, TypeError) as error:
+        except (Unsupported, RuntimeError, TypeError, ValueError) as error:
             missing[flag] = first_line(error)
     if tuned and tuned.reason:
         missing["no_tuned_baseline"] = tuned.reason
@@ -148,11 +148,13 @@ def _time(
     if alone and protocol.timer == "paired":
         for baseline in baselines:
             baseline.alone_s = timer.time([baseline.candidate]).time(0).value
+    observer = checker.observer() if protocol.checks_timed_launches else None
+    observed = replace(subject, observer=observer)
     for _ in range(2):
         with Monitor(runtime.read) as monitor:
             # Each baseline gets a pairing of its own, since a third kernel would bend the others' numbers.
-            timings = [timer.time([subject, baseline.candidate]) for baseline in baselines] or [
-                timer.time([subject])
+            timings = [timer.time([observed, baseline.candidate]) for baseline in baselines] or [
+                timer.time([observed])
             ]
         if checker.slow or not monitor.flags() & DISTURBANCES:
             break
@@ -174,16 +176,19 @@ def _time(
 
     if not screening:
         # The kernel had at most half of the time of one pairing.
-        checker.check_many_repeats((monotonic() - started) / max(1, 2 * len(baselines)))
+        checker.check_for_rare_faults(observer, (monotonic() - started) / max(1, 2 * len(baselines)))
     checker.check_buffers()
     if not checker.slow:
         checker.check_not_memoized(subject)
-    _check_plausible(workload, subject, time.value)
+    _check_peaks(workload, time.value)
+    # A caller also waits for the work of any other process on the device.
+    if "shared_gpu" not in measurement.flags:
+        _check_call_time(subject.pace, time.value)
 
 
-def _check_plausible(workload: Workload, subject: Candidate, time_s: float) -> None:
-    """Fails a time that the device's peaks, or the host's own clock, rule out."""
-    runtime, problem, pace = workload.runtime, workload.problem, subject.pace
+def _check_peaks(workload: Workload, time_s: float) -> None:
+    """Fails a time that the device's peaks rule out."""
+    runtime, problem = workload.runtime, workload.problem
     device = runtime.device
     tflops, peak = workload.operation.flops(problem) / time_s / 1e12, device.peak_tflops.get(problem.dtype)
     if peak and tflops > peak * runtime.peak_slack:
@@ -193,6 +198,10 @@ def _check_plausible(workload: Workload, subject: Candidate, time_s: float) -> N
     uncached = workload.operation.bytes(problem) - runtime.flush_bytes
     if device.peak_bytes_per_s and uncached / time_s > device.peak_bytes_per_s:
         raise Wrong(f"work escapes the timer: it would move data faster than the {device.name}'s memory can")
+
+
+def _check_call_time(pace: Pace, time_s: float) -> None:
+    """Fails a time that the host's own clock rules out."""
     if not pace.blocking and pace.host_s and pace.call_s > 4 * (time_s + pace.host_s) + 150e-6:
         raise Wrong(
             f"work escapes the timer: its stream is busy for {time_s * 1e6:.0f} us, and the device for "

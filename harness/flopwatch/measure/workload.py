@@ -32,7 +32,7 @@ def needed_bytes(operation: Operation, problem: Problem, runtime: Runtime) -> in
     inputs, outputs = operation.inputs(problem), operation.outputs(problem)
     return (
         2 * sum(spec.bytes for spec in inputs)
-        + sum(3 * spec.bytes + 4 * math.prod(spec.shape) for spec in outputs)
+        + sum(4 * spec.bytes + 4 * math.prod(spec.shape) for spec in outputs)
         + 8 * max(math.prod(spec.shape) for spec in inputs)
         + 3 * runtime.flush_bytes
     )
