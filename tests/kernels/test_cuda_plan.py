@@ -32,11 +32,11 @@ int pieces(int* out, int tiles, int steps) {
   int count = 0, schedules = 0;
   each_schedule(kCandidates[0].tiling, {128, tiles * 512, steps * 128}, kH200, [&](Schedule s, double) {
     const StreamK& w = s.stream_k;
-    for (int worker = 0; w.tail && worker < w.grid(); ++worker) {
+    for (int worker = 0; w.is_shared() && worker < w.grid(); ++worker) {
       if (w.first(worker).steps == 0 || worker >= w.workers) count = -(1 << 30);
       for (Piece p = w.first(worker); p.steps && count >= 0; p = w.next(worker, p))
         for (int x : {schedules, worker, p.tile, p.start, p.steps, w.slot(worker, p.tile),
-                      w.first_helper(p.tile), w.last_helper(p.tile), int(w.has_owners())})
+                      w.first_helper(p.tile), w.last_helper(p.tile), w.peers})
           out[count++] = x;
     }
     ++schedules;
@@ -59,13 +59,13 @@ int choice(int* out, int m, int n, int k) {
   const Plan plan = best_plan(kCandidates, {m, n, 2 * k}, kH200);
   out[0] = plan.cycles < split::best_plan({m, n, 2 * k}, kH200, kWidths, {}).cycles;
   out[1] = kCandidates[plan.candidate].tiling.block_n;
-  out[2] = plan.schedule.stream_k.tail > 0;
+  out[2] = plan.schedule.stream_k.is_shared();
   out[3] = out[2] && plan.schedule.stream_k.has_owners();
   return 4;
 }
 }
 """
-Piece = namedtuple("Piece", "schedule worker tile start steps slot first_helper last_helper owned")
+Piece = namedtuple("Piece", "schedule worker tile start steps slot first_helper last_helper peers")
 Cut = namedtuple("Cut", "swapped width tile_m tile_n splits cluster_m cluster_n stages blocks bytes")
 Choice = namedtuple("Choice", "persistent block_n stream_k owned")
 OUT = (ctypes.c_int * 400_000)()
@@ -121,20 +121,22 @@ def test_the_grid_is_the_smallest_that_needs_no_further_round(plan, tiles, avail
 @given(tiles=st.integers(1, 200), steps=st.integers(1, 300))
 def test_stream_k_does_each_step_once_and_a_tile_awaits_just_its_helpers(plan, tiles, steps):
     everything = records(Piece, plan.pieces, tiles, steps)
-    assert everything or tiles % 66 == 0 or steps < 200
+    assert everything or not 0 < tiles % 66 <= 50 or steps < 200
     for _, group in itertools.groupby(everything, lambda piece: piece.schedule):
         pieces = sorted(group, key=lambda piece: (piece.tile, piece.start))
         by_tile = [list(its) for _, its in itertools.groupby(pieces, lambda piece: piece.tile)]
         assert [its[0].tile for its in by_tile] == list(range(tiles))
-        for owner, *helpers in by_tile:
-            ends = [piece.start + piece.steps for piece in (owner, *helpers)]
-            assert [0, *ends] == [*(piece.start for piece in (owner, *helpers)), steps]
-            if owner.tile >= tiles - tiles % 66:
-                awaited = range(owner.first_helper, owner.last_helper + 1)
-                assert [each.worker for each in (owner, *helpers)[owner.owned :]] == list(awaited)
-                assert len(awaited) <= 32 and (owner.worker > awaited[-1] or not owner.owned)
+        for its in by_tile:
+            done = [piece.start + step * piece.peers for piece in its for step in range(piece.steps)]
+            assert sorted(done) == list(range(steps))
+            first, workers = its[0], [piece.worker for piece in its]
+            awaited = list(range(first.first_helper, first.last_helper + 1))
+            if first.peers > 1:
+                assert workers == awaited and len(awaited) <= 8
+            elif first.tile >= tiles - tiles % 66:
+                assert workers[1:] == awaited and len(awaited) <= 32 and first.worker > awaited[-1]
         shared = [piece for piece in pieces if piece.tile >= tiles - tiles % 66]
-        slots = Counter(piece.slot for piece in shared if piece.start > 0 or not piece.owned)
+        slots = Counter(piece.slot for piece in shared if piece.start > 0 or piece.peers > 1)
         assert set(slots.values()) == {1} and set(slots) <= set(range(66))
 
 

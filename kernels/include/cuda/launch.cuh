@@ -61,8 +61,6 @@ class ClusterLaunch {
     attributes_[0].val.clusterDim = {unsigned(cluster_size), 1, 1};
     attributes_[1].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes_[1].val.programmaticStreamSerializationAllowed = early;
-    attributes_[2].id = cudaLaunchAttributeCooperative;
-    attributes_[2].val.cooperative = true;
     config_ = {dim3(cluster_size), dim3(threads), size_t(shared_bytes), stream, attributes_, 1};
   }
   ClusterLaunch(const ClusterLaunch&) = delete;
@@ -75,20 +73,18 @@ class ClusterLaunch {
     return clusters;
   }
 
-  // If `together`, all the clusters are on the device at once, and may wait for each other.
   template <class Argument>
-  void run(void (*kernel)(Argument), dim3 clusters, const Argument& argument,
-           bool together = false) const {
+  void run(void (*kernel)(Argument), dim3 clusters, const Argument& argument) const {
     cudaLaunchConfig_t config = config_;
     const bool clustered = config.gridDim.x > 1;
     config.gridDim = {config.gridDim.x * clusters.x, clusters.y, clusters.z};
     config.attrs += !clustered;
-    config.numAttrs += clustered + together;
+    config.numAttrs += clustered;
     check(cudaLaunchKernelEx(&config, kernel, argument), "the launch");
   }
 
  private:
-  cudaLaunchAttribute attributes_[3] = {};
+  cudaLaunchAttribute attributes_[2] = {};
   cudaLaunchConfig_t config_;
 };
 

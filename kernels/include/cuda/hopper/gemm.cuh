@@ -50,7 +50,7 @@ static void launch(const Operands& g, cudaStream_t stream, Schedule schedule = {
     problem.narrow_c = tensor_map(g.c, g.m, g.n, C::kPatchRows, C::kNarrowCols * sizeof(bf16));
 
   Scratch scratch;
-  if (C::kStreamK && schedule.stream_k.tail > 0) {
+  if (C::kStreamK && schedule.stream_k.is_shared()) {
     problem.work = schedule.stream_k;
     const size_t warps = problem.work.workers * C::kCluster * C::kConsumers * 4;
     const size_t vectors = warps * 32 * C::kSlabs * C::kSums / 4;
@@ -60,7 +60,7 @@ static void launch(const Operands& g, cudaStream_t stream, Schedule schedule = {
     problem.token = new_token();
   }
   ClusterLaunch(C::kCluster, C::kThreads, C::kSharedBytes, stream)
-      .run(kernel, problem.work.grid(), problem, !problem.work.has_owners());
+      .run(kernel, problem.work.grid(), problem);
 }
 
 // Of `kCandidates`, an array of Candidate, the one that should finish this shape first.

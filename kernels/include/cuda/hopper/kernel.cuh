@@ -32,7 +32,8 @@ __device__ void produce(const Problem& problem, Shared<C> shared, Worker<C> work
     const Piece piece = worker.piece();
 #pragma unroll 1
     for (int step = 0; step < piece.steps; ++step, ring.advance()) {
-      const int k = (piece.start + (backwards ? piece.steps - 1 - step : step)) * C::kBlockK;
+      const int done = (backwards ? piece.steps - 1 - step : step) * problem.work.peers;
+      const int k = (piece.start + done) * C::kBlockK;
       const uint32_t full = shared.full(ring.stage);
       barrier_wait(shared.empty(ring.stage), ring.parity ^ 1);
       barrier_expect(full, C::kStageBytes);

@@ -5,7 +5,7 @@
 
 namespace flopwatch::cuda::hopper {
 
-// Each warp's rows are finished by one block: the owner or, where there is none, the helpers in
+// Each warp's rows are finished by one block: the owner or, where there is none, the peers in
 // turn, since one block is slow to read the sums of many. The same warp of each other block writes
 // its sums and raises a flag. They are added in a fixed order, so every launch gives one result.
 //
@@ -28,7 +28,7 @@ __device__ __forceinline__ bool exchange_partials(const Problem& problem, Piece 
 
   const int self = Worker<C>::index();
   const int first = work.first_helper(piece.tile), last = work.last_helper(piece.tile);
-  if (work.has_owners() ? piece.start > 0 : self != first + warp % (last + 1 - first)) {
+  if (work.has_owners() ? piece.start > 0 : self != first + warp % work.peers) {
     const int mine = place(self);
     float4* vectors = problem.partials + mine * kVectors * 32 + lane;
 #pragma unroll

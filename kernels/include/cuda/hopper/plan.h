@@ -31,7 +31,7 @@ struct Schedule {
   int band_rows = 2048;    // rows of c in a band of TileOrder
   bool zigzag = true;      // every other tile runs K backwards, from what L2 read last
   int prefetch_bytes = 0;  // of each row of a and b, asked of L2 at the start; a multiple of 16
-  StreamK stream_k{};      // used if it has a tail
+  StreamK stream_k{};      // used if it is shared
 };
 
 struct Candidate {
@@ -91,15 +91,6 @@ void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine
     offer(std::max<double>(steps - tail, share + pieces * write_steps),
           kHandOver + helpers * kRead * elements);
   };
-  // With no owner, each helper reads only some warps' sums, but a warp alone is slow to read.
-  constexpr double kLeastRead = 0.4;  // of the time that all the warps would take
-  for (int helpers = 3; helpers <= std::min(workers / owners, kMostHelpers); ++helpers) {
-    const int share = cover(steps, helpers);
-    if ((helpers - 1) * share >= steps) continue;
-    schedule.stream_k = {int(tiles), steps, workers, int(tiles) - owners, helpers * share, share};
-    offer(share + write_steps * (helpers - 1) / helpers,
-          kHandOver + (helpers - 1) * kRead * elements * kLeastRead);
-  }
   // Several helpers for each tile, or several tiles for each helper, keep all of them in step.
   for (int helpers = 1; helpers <= idle / owners; ++helpers) {
     const int even = (steps - write_steps) / (helpers + 1);
@@ -114,6 +105,14 @@ void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine
   if (const int pieces = cover(owners, idle) + 1; idle < 2 * owners) {
     const int tail = (steps - pieces * write_steps) * idle / workers;
     offer_shared(tail, cover(int64_t(owners) * tail, idle), pieces, cover(idle, owners) + 1);
+  }
+  // Each peer reads only some warps' sums, but a warp alone is slow to read.
+  constexpr double kPeersRead = 0.7;  // of the time that an owner takes
+  for (int peers = 3; peers <= std::min<int64_t>({workers / tiles, steps, kMostPeers}); ++peers) {
+    schedule.stream_k = {.tiles = int(tiles), .steps = steps, .workers = workers, .peers = peers};
+    schedule.prefetch_bytes = peers * kStepBytes;
+    offer(cover(steps, peers) + write_steps,
+          kHandOver + (peers - 1) * kPeersRead * kRead * elements);
   }
 }
 
