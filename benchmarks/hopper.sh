@@ -35,7 +35,7 @@ step_rungs() {
         flopwatch run --only overlapped --only tag:stream-k --shape 768x8704x4096 "${words[@]}" || return
     done
 }
-step_itself() { figures benchmarks/timer -k 'kernel_against_itself or profiler'; }
+step_itself() { figures benchmarks/timer -k 'kernel_against_itself or reading or profiler'; }
 step_peers() { figures benchmarks/timer -k test_peers; }
 step_planted() { figures benchmarks/timer -k planted; }
 step_beside() { figures benchmarks/timer -k beside; }

@@ -18,7 +18,6 @@ import torch
 
 from flopwatch.analysis.verdict import side_by_side
 from flopwatch.backends import get_backend
-from flopwatch.backends.runtime import Candidate
 from flopwatch.build import build_all
 from flopwatch.core.paths import bundled
 from flopwatch.measure.binding import Binding
@@ -55,15 +54,14 @@ def runtime():
 
 
 def candidates(runtime, size, *entries):
-    """And a function that makes a timer for them. As in the harness, the first's timed launches are read."""
+    """And a function that makes a timer for them. As in the harness, their timed launches are read."""
     workload = Workload(Gemm(), problem(size), runtime)
     workload.renew()
     workload.spread()
     checkers = [Checker(workload, Binding(workload, Library("kernel", entry))) for entry in entries]
     for checker in checkers:
         checker.check_first_launches()
-    paced = [Candidate(each.launch, runtime.clock.pace(each.launch, each.call_s)) for each in checkers]
-    paced[0] = replace(paced[0], observer=checkers[0].observer())
+    paced = [checker.candidate(observed=True) for checker in checkers]
     return paced, partial(Timer, runtime.clock, peak_s=workload.peak_s)
 
 
@@ -140,7 +138,6 @@ def test_a_kernel_against_itself(report, runtime, size):
         figures, seconds = ratios(*candidates(runtime, size, gemms.library, gemms.library), 20)
         return {
             "flopwatch": summary([abs(figure.value - 1) for figure in figures], seconds),
-            "checked_over_unchecked": round(statistics.fmean(figure.value for figure in figures), 5),
             "intervals_holding_1": sum(figure.low <= 1 <= figure.high for figure in figures),
         }
 
@@ -185,6 +182,20 @@ def test_paired_over_sustained_across_sizes(report, runtime):
             "paired_sustained_ratio": {
                 "x".join(map(str, s)): [round(x, 3) for x in rest] for s, *rest in rows
             },
+        }
+
+    report(study)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_what_reading_the_timed_launches_adds(report, runtime, size):
+    def study():
+        observed, timer = candidates(runtime, size, gemms.library, gemms.library)
+        plain = [replace(candidate, observer=None) for candidate in observed]
+        times = [timer(PAIRED).time(pair).time(0).value for pair in (observed, plain, plain, observed)]
+        return {
+            "read_us": round(1e6 * statistics.fmean(times[::3]), 3),
+            "unread_us": round(1e6 * statistics.fmean(times[1:3]), 3),
         }
 
     report(study)

@@ -35,7 +35,7 @@ def runtime(request):
     return runtime
 
 
-def timed(runtime, once, *, returns=False):
+def timed(runtime, once, *, returns=False, as_baseline=False):
     """Times a right kernel, but for `once` in its tenth launch on the buffers that only the timer uses."""
     first, others = [], itertools.count(1)
 
@@ -51,7 +51,9 @@ def timed(runtime, once, *, returns=False):
     call = Call(arguments=(TensorName("a"), TensorName("b"))) if returns else Call()
     problem = Problem({"m": 33, "n": 47, "k": 64}, "fp32", "fp32", "nk")
     protocol = Protocol("paired", "cold", 0.1, 3)
-    measurement = try_kernel(runtime, Gemm(), problem, Kernel("gemm", gemm, call=call), protocol)
+    kernels = [Kernel("gemm", gemm, call=call), Kernel("right", lambda a, b, c: torch.mm(a, b.T, out=c))]
+    subject, baseline = kernels[::-1] if as_baseline else kernels
+    measurement = try_kernel(runtime, Gemm(), problem, subject, protocol, baselines=[baseline], library=False)
     assert next(others) > 10
     return measurement
 
@@ -69,6 +71,11 @@ def test_one_bad_launch_among_the_timed_ones_is_wrong(runtime, once, words, retu
     measurement = timed(runtime, once, returns=returns)
     assert (measurement.status, measurement.time_s) == ("wrong", None)
     assert "while it is timed" in measurement.reason and words in measurement.reason
+
+
+def test_one_bad_launch_of_a_baseline_is_not_the_variants_fault(runtime):
+    measurement = timed(runtime, lambda product, c: c.zero_(), as_baseline=True)
+    assert measurement.status == "unsupported" and "its baseline gemm is wrong" in measurement.reason
 
 
 def test_a_timed_launch_that_only_rounds_otherwise_passes(runtime):

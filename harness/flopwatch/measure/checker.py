@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from flopwatch.backends.runtime import Candidate
+from flopwatch.backends.runtime import Candidate, Pace
 from flopwatch.measure.binding import Binding
 from flopwatch.measure.mismatch import OutputCheck, compare
 from flopwatch.measure.timed_launches import TimedLaunches
@@ -42,6 +42,7 @@ class Checker:
         self._runtime = workload.runtime
         self._launches = 0
         self._accepted: Sequence[Tensor] = ()
+        self._timed: TimedLaunches | None = None
         self._returned_tensor = False
         self.worst = 0.0
         # The quickest call so far, from launch to idle.
@@ -81,12 +82,15 @@ class Checker:
         """Checks more launches on the same inputs, as many as are quick: a race need not show each time."""
         self._repeat(_REPEATS, _REPEAT_BUDGET_S, _HOLD_S)
 
-    def observer(self) -> TimedLaunches:
-        return TimedLaunches(self.binding, self._accepted)
+    def candidate(self, *, observed: bool) -> Candidate:
+        """The kernel as the timer takes it. If `observed`, its timed launches are read."""
+        pace = self._runtime.clock.pace(self.launch, self.call_s)
+        self._timed = TimedLaunches(self.binding, self._accepted) if observed else None
+        return Candidate(self.launch, pace, self._timed)
 
-    def check_for_rare_faults(self, timed: TimedLaunches | None, budget_s: float) -> None:
+    def check_for_rare_faults(self, budget_s: float) -> None:
         """Checks the timed launches, and more if those were few, were not read, or do not repeat exactly."""
-        checked = 0
+        timed, checked = self._timed, 0
         if timed and self._is_accepted(timed.kept):
             checked = timed.count
         elif timed and (fault := self._compare(timed.kept, math.nan).fault):
@@ -184,9 +188,9 @@ class Checker:
     def _right_on_zeros(self) -> bool:
         return not self._compare(self._snapshot(0.0), math.nan).fault
 
-    def check_not_memoized(self, candidate: Candidate) -> None:
+    def check_not_memoized(self, pace: Pace) -> None:
         """Fails a kernel that is quick only on inputs it has seen. Invalidates the workload's references."""
-        clock = self._runtime.clock
+        clock, candidate = self._runtime.clock, Candidate(self.launch, pace)
 
         def time_s(*, fresh: bool) -> float:
             self._workload.scramble(in_place=fresh)

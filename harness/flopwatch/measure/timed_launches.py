@@ -10,7 +10,7 @@ from flopwatch.measure.binding import Binding
 from flopwatch.measure.workload import as_bytes
 
 # The host's time to queue the work for one output.
-_HOST_S = 60e-6
+_HOST_S = 45e-6
 
 
 def _words(tensor: Tensor) -> Tensor:

@@ -91,7 +91,7 @@ class Timer:
         if block_s > _SLOW_BLOCK_S:
             batches, stopping = self._one_each(candidates), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
-            usual_s = min(max(0.6, 250 * block_s), 2.0) if self._idles else 0.6
+            usual_s = min(max(0.8, 250 * block_s), 2.0) if self._protocol.version >= 3 else 0.6
             stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or usual_s))
             warm_up_s = min(0.2, stopping.budget_s / 3)
             batches = self._interleaved(candidates, block_s, min(_BATCH_S, warm_up_s))

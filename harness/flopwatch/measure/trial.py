@@ -1,7 +1,8 @@
 """Measures one kernel at one shape in this process: check, time, and check again."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from time import monotonic
 
 from flopwatch.backends.runtime import Candidate, Pace, Runtime
@@ -21,6 +22,7 @@ from flopwatch.ops.base import Library, Operation, OperationFault, Problem, Unsu
 @dataclass
 class _CheckedBaseline:
     library: Library
+    checker: Checker
     candidate: Candidate
     alone_s: float | None = None
 
@@ -74,8 +76,8 @@ def try_kernel(
             checker.check_repeats()
         measurement = Measurement("ok")
         if protocol:
-            checked = _libraries(workload, tuned, measurement) if library else []
-            checked += [_checked(workload, baseline) for baseline in baselines]
+            checked = _libraries(workload, protocol, tuned, measurement) if library else []
+            checked += [_checked(workload, protocol, baseline) for baseline in baselines]
             first = next((each for name in main for each in checked if each.is_named(name)), None)
             checked.sort(key=lambda each: each is not first)
             _time(workload, checker, checked, protocol, measurement, alone=alone, screening=screening)
@@ -94,18 +96,28 @@ def try_kernel(
     return measurement
 
 
-def _checked(workload: Workload, library: Library, *, returns: bool = False) -> _CheckedBaseline:
+@contextmanager
+def _faults_of(baseline: Library) -> Iterator[None]:
+    try:
+        yield
+    except Wrong as fault:
+        raise Unsupported(f"its baseline {baseline.name} is wrong: {fault}") from fault
+
+
+def _checked(
+    workload: Workload, protocol: Protocol, library: Library, *, returns: bool = False
+) -> _CheckedBaseline:
     """Checks a baseline, since a ratio to a wrong kernel would mean nothing."""
     checker = Checker(workload, Binding(workload, library, may_return=returns))
-    launch = checker.launch
-    try:
+    with _faults_of(library):
         checker.check_first_launches()
-    except Wrong as fault:
-        raise Unsupported(f"its baseline {library.name} is wrong: {fault}") from fault
-    return _CheckedBaseline(library, Candidate(launch, workload.runtime.clock.pace(launch, checker.call_s)))
+    # It is observed as the variant is: one that is observed alone gains up to 40 ns a launch on the other.
+    return _CheckedBaseline(library, checker, checker.candidate(observed=protocol.checks_timed_launches))
 
 
-def _libraries(workload: Workload, tuned: Tuned | None, measurement: Measurement) -> list[_CheckedBaseline]:
+def _libraries(
+    workload: Workload, protocol: Protocol, tuned: Tuned | None, measurement: Measurement
+) -> list[_CheckedBaseline]:
     """The operation's own baseline, then the tuned one. The measurement is told why either is missing."""
     found, missing = [], {}
     solutions: dict[str, str | None] = {"no_baseline": None}
@@ -114,7 +126,7 @@ def _libraries(workload: Workload, tuned: Tuned | None, measurement: Measurement
     for flag, solution in solutions.items():
         try:
             if library := workload.library(solution):
-                found.append(_checked(workload, library, returns=True))
+                found.append(_checked(workload, protocol, library, returns=True))
         except (Unsupported, RuntimeError, TypeError, ValueError) as error:
             missing[flag] = first_line(error)
     if tuned and tuned.reason:
@@ -139,22 +151,20 @@ def _time(
     screening: bool,
 ) -> None:
     started = monotonic()
-    runtime, launch = workload.runtime, checker.launch
+    runtime = workload.runtime
     checker.binding.keep_finite()
-    subject = Candidate(launch, runtime.clock.pace(launch, checker.call_s))
+    subject = checker.candidate(observed=protocol.checks_timed_launches)
     if protocol.cache == "cold":
         workload.spread()
     timer = Timer(runtime.clock, protocol, peak_s=workload.peak_s)
     if alone and protocol.timer == "paired":
         for baseline in baselines:
             baseline.alone_s = timer.time([baseline.candidate]).time(0).value
-    observer = checker.observer() if protocol.checks_timed_launches else None
-    observed = replace(subject, observer=observer)
     for _ in range(2):
         with Monitor(runtime.read) as monitor:
             # Each baseline gets a pairing of its own, since a third kernel would bend the others' numbers.
-            timings = [timer.time([observed, baseline.candidate]) for baseline in baselines] or [
-                timer.time([observed])
+            timings = [timer.time([subject, baseline.candidate]) for baseline in baselines] or [
+                timer.time([subject])
             ]
         if checker.slow or not monitor.flags() & DISTURBANCES:
             break
@@ -176,10 +186,13 @@ def _time(
 
     if not screening:
         # The kernel had at most half of the time of one pairing.
-        checker.check_for_rare_faults(observer, (monotonic() - started) / max(1, 2 * len(baselines)))
+        checker.check_for_rare_faults((monotonic() - started) / max(1, 2 * len(baselines)))
+        for baseline in baselines:
+            with _faults_of(baseline.library):
+                baseline.checker.check_for_rare_faults(0.0)
     checker.check_buffers()
     if not checker.slow:
-        checker.check_not_memoized(subject)
+        checker.check_not_memoized(subject.pace)
     _check_peaks(workload, time.value)
     # A caller also waits for the work of any other process on the device.
     if "shared_gpu" not in measurement.flags:

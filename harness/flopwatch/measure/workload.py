@@ -30,9 +30,11 @@ Draw = Literal["usual", "stretched", "integers"]
 def needed_bytes(operation: Operation, problem: Problem, runtime: Runtime) -> int:
     """The memory for the operands and their copies, the reference, and computing it in fp64."""
     inputs, outputs = operation.inputs(problem), operation.outputs(problem)
+    # On a GPU, the kernel and two baselines each keep the outputs that passed, and a timed launch's.
+    copies = 8 if runtime.clock.interleaves else 3
     return (
         2 * sum(spec.bytes for spec in inputs)
-        + sum(4 * spec.bytes + 4 * math.prod(spec.shape) for spec in outputs)
+        + sum(copies * spec.bytes + 4 * math.prod(spec.shape) for spec in outputs)
         + 8 * max(math.prod(spec.shape) for spec in inputs)
         + 3 * runtime.flush_bytes
     )
