@@ -107,10 +107,9 @@ void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine
     offer_shared(tail, cover(int64_t(owners) * tail, idle), pieces, cover(idle, owners) + 1);
   }
   // Each peer reads only some warps' sums, but a warp alone is slow to read.
-  constexpr double kPeersRead = 0.7;  // of the time that an owner takes
+  constexpr double kPeersRead = 0.5;  // of the time that an owner takes
   for (int peers = 3; peers <= std::min<int64_t>({workers / tiles, steps, kMostPeers}); ++peers) {
     schedule.stream_k = {.tiles = int(tiles), .steps = steps, .workers = workers, .peers = peers};
-    schedule.prefetch_bytes = peers * kStepBytes;
     offer(cover(steps, peers) + write_steps,
           kHandOver + (peers - 1) * kPeersRead * kRead * elements);
   }
