@@ -2,8 +2,8 @@
 
     python -m benchmarks.regressions.small_step [cuda|rocm]
 
-The slowdown is one idle step in a Triton main loop. Exits with 1 unless its commit is named on its own night,
-and nothing else is left standing after any night.
+The slowdown is one idle step in a Triton main loop of 400. Exits with 1 unless its commit is named on its
+own night, and nothing else is left standing after any night.
 """
 
 import os
@@ -24,7 +24,7 @@ from tests.support import planted
 from tests.support.repository import Repository
 
 NIGHTS, SLOW = 16, 13
-SHAPES = ["2048x2048x19200", "1024x4096x19200"]
+SHAPES = ["2048x2048x25600", "1024x4096x25600"]
 
 
 def main(name="cuda"):

@@ -55,6 +55,24 @@ def test_a_quarter_of_a_percent_is_suspected_the_same_night(precise):
     assert (finding.good, finding.bad, finding.commit) == (sha(13), sha(14), None)
 
 
+# A Triton GEMM's time and cuBLASLt's, in microseconds, on an H100 that was cold on the first night.
+# The last night's commit adds one idle step to a main loop of 300.
+WARMING = [
+    (279.61, 198.02), (278.01, 197.71), (278.20, 197.83), (278.29, 197.80), (278.36, 198.08),
+    (278.25, 197.98), (278.25, 198.01), (278.34, 198.23), (278.48, 198.28), (278.53, 198.32),
+    (278.68, 198.45), (278.40, 198.31), (277.89, 198.20), (279.36, 198.26),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("low_nights", "found"), [((0,), [(sha(12), sha(13))]), ((0, 3), [])])
+def test_one_earlier_night_as_low_does_not_hide_a_small_step_and_two_are_a_mode(precise, low_nights, found):
+    precise.noise = 0
+    for number, times in enumerate(WARMING):
+        ours, theirs = WARMING[0] if number in low_nights else times
+        precise.add(precise.records(1e5 / ours, baseline=1e5 / theirs))
+    assert [(finding.good, finding.bad) for finding in precise.findings()] == found
+
+
 def test_a_creep_is_one_finding_with_its_range_and_total_and_is_announced_as_it_doubles(precise, webhook):
     quiet(precise)
     for number in range(1, 19):

@@ -75,7 +75,8 @@ def small_drops(signal: Signal, code: Sequence[bool], points: Sequence[HistoryPo
         if (
             drop >= smallest_slowdown(points[index - _REFERENCE_POINTS : index + 1])
             and sigmas >= _DROP_SIGMAS
-            and after[0] < levels[:index][-3 * _REFERENCE_POINTS :].min()
+            # Two earlier points as low are a second mode. One, such as a cold card's first night, is not.
+            and np.count_nonzero(levels[:index][-3 * _REFERENCE_POINTS :] <= after[0]) < 2
         ):
             # Student's t, for a noise that is known from only so many points, and a prior of 1 in 50.
             degrees = len(levels) / 2
