@@ -21,20 +21,23 @@ step_operations() {
         --shape 16384x4096 --shape 16x1024x2048,dropout_percent=1 --shape 16x16x1024x128 && return $checked
 }
 step_calls() { timeout 300 python3 -m pytest -v --tb=short -m gpu tests/variants/test_calls.py; }
-step_top() {
-    # SHAPES may name a table of shapes, in place of the stock suite.
-    for protocol in sustained paired; do
-        flopwatch run --only hopper --protocol $protocol --shape "${SHAPES:-models}" --shape benchmarks/held_out_shapes.csv \
-            --shape squares --shape 3000 --shape 512x512x32768 || return
-    done
-}
-step_rungs() {
+step_top() (
+    cd benchmarks/ladder || exit
+    others=(--shape squares --shape 3000 --shape 512x512x32768)
+    # SHAPES may be the absolute path of a table of shapes, in place of the stock suite.
+    lists=(--shape "${SHAPES:-models}" --shape held_out_shapes.csv)
+    flopwatch run --only hopper --protocol sustained --budget 4 "${others[@]}" &&
+        flopwatch run --only hopper --protocol sustained --budget 0.8 "${lists[@]}" &&
+        flopwatch run --only hopper --budget 0.15 "${others[@]}" "${lists[@]}"
+)
+step_rungs() (
+    cd benchmarks/ladder || exit
     for options in "--counters all" "--protocol sustained"; do
         read -ra words <<<"$options"
         flopwatch run --only overlapped --only tag:small-m --shape 16x256x7168 "${words[@]}" || return
         flopwatch run --only overlapped --only tag:stream-k --shape 768x8704x4096 "${words[@]}" || return
     done
-}
+)
 step_itself() { figures benchmarks/timer -k 'kernel_against_itself or reading or profiler'; }
 step_peers() { figures benchmarks/timer -k test_peers; }
 step_planted() { figures benchmarks/timer -k planted; }

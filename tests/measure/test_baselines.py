@@ -23,6 +23,10 @@ def test_only_keeps_the_baselines_and_the_project_chooses_the_main_one(cli, tmp_
     listed = cli("results", "--variant", "mine").stdout
     assert f"{mine['baselines'][1]['ratio']:.3f} of {vendor['baseline']}" in listed
 
+    (tmp_path / "flopwatch.toml").write_text('baseline = "vendor"\nother_baselines = false\n')
+    _, mine = cli.json("run", *QUICK, "--only", "mine")["results"]
+    assert [each["name"] for each in mine["baselines"]] == ["vendor[TILE=64]"]
+
 
 @pytest.mark.parametrize(
     ("settings", "message"),

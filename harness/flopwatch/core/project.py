@@ -28,6 +28,7 @@ class Settings(BaseModel):
         {}, examples=['{ decode = ["shapes/decode.csv", "16x4096x4096"] }']
     )
     baseline: str | list[str] = Field([], examples=['"hipBLASLt (tuned)"'])
+    other_baselines: bool = Field(True, examples=["false"])
     tuned_baseline: bool = Field(True, examples=["false"])
     gate: dict[str, Any] = {}
     _root: Path = PrivateAttr(Path())

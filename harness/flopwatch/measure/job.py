@@ -50,6 +50,7 @@ class WorkerJob:
     library: bool = True
     tuned: Tuned | None = None
     main: tuple[str, ...] = ()
+    others: bool = True
     alone: bool = False
     screening: bool = False
     shares_worker: bool = False
