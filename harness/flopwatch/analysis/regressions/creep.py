@@ -16,7 +16,7 @@ _PARAMETER_COST = 5.0
 
 
 def _best_ramp(levels: Floats, first: int, last: int) -> tuple[int, int, float]:
-    """Fits a level, a straight slope and a level, where the slope takes in the points `first` to `last`.
+    """Fits a level, a straight slope down and a level, where the slope takes in the points `first` to `last`.
 
     Returns the last point before the slope, the first after it, and the sum of squared residuals.
     """
@@ -25,7 +25,7 @@ def _best_ramp(levels: Floats, first: int, last: int) -> tuple[int, int, float]:
     ramps = np.clip((np.arange(len(levels)) - starts) / (ends - starts), 0, 1)
     ramps -= ramps.mean(axis=2, keepdims=True)
     centred = levels - levels.mean()
-    explained = (ramps @ centred) ** 2 / np.square(ramps).sum(axis=2)
+    explained = np.minimum(ramps @ centred, 0) ** 2 / np.square(ramps).sum(axis=2)
     row, column = np.unravel_index(explained.argmax(), explained.shape)
     return int(starts[row, 0, 0]), int(ends[0, column, 0]), float(centred @ centred - explained.max())
 
