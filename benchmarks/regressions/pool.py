@@ -87,7 +87,7 @@ def simulate(seed, rotation, cost_of, *, confirming):
             )
             point.speed_error = point.ratio_error = _ERROR
             points[size].append(point)
-        updater = FindingUpdater(_SCOPE)
+        updater = FindingUpdater(_SCOPE, confirming=confirming)
         updater.add_stored(findings, {sha(each): each for each in range(night + 1)})
         updater.read([History(str(size), "kernel", "gemm", {"n": size}, its) for size, its in points.items()])
         findings += updater.finish({}, now)

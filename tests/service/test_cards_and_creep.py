@@ -126,3 +126,21 @@ def test_the_drop_at_the_end_of_a_real_history_is_found(shared, cli):
     changes = cli.json("findings", "show", finding["id"])["finding"]["changes"]
     assert (finding["kind"], finding["device"]) == ("slower", "MI325X")
     assert sum(change["speedup"] < 0.7 for change in changes) == 7
+
+
+@pytest.mark.parametrize(
+    ("confirming", "slowed", "code", "suspected"),
+    [(True, 2, None, True), (False, 2, None, False), (True, 1, None, False), (True, 3, 13, False)],
+    ids=["confirming", "not confirming", "one shape of three", "identical code"],
+)
+def test_a_faint_drop_is_suspected_only_if_it_will_be_measured(precise, confirming, slowed, code, suspected):
+    precise.noise, precise.sizes = 0, (1024, 2048, 4096)
+    for number in range(14):
+        precise.sweep(500 * (1 + 0.0005 * (-1) ** number))
+    precise.store.add(precise.records(lambda size: 500 * (1 - 0.0025 * (size < 1024 << slowed)), code=code))
+    service = LocalService(precise.store)
+    service.analyse(confirming=confirming)
+    assert [(f.bad, f.commit) for f in precise.findings()] == [(sha(14), None)] * suspected
+    # Had it not been measured, the next night would take it back.
+    precise.sweep(500)
+    assert not [finding for finding in precise.findings() if finding.state == "open"]

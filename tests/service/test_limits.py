@@ -55,7 +55,7 @@ def test_the_server_refuses_very_many_values_in_an_upload_and_in_a_body(nights):
 def test_a_long_analysis_does_not_hold_up_its_uploads_answer(nights, monkeypatch):
     nights.sweep(times=3)
     go, detect = threading.Event(), local.detect_regressions
-    monkeypatch.setattr(local, "detect_regressions", lambda store: go.wait(60) and detect(store))
+    monkeypatch.setattr(local, "detect_regressions", lambda *a, **k: go.wait(60) and detect(*a, **k))
     monkeypatch.setattr(local, "_ANALYSIS_WAIT_S", 0.01)
     with served(nights.store) as url, Client(url, make_token(nights.store)) as client:
         answer = client.upload(run_file(nights.records("wrong")))

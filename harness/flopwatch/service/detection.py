@@ -10,7 +10,7 @@ from flopwatch.store.histories import HistoryLoader, shapes_of
 from flopwatch.store.rows import chunks
 
 
-def detect_regressions(store: Store) -> list[Finding]:
+def detect_regressions(store: Store, *, confirming: bool = False) -> list[Finding]:
     """Updates the findings, and returns the new ones. Its backlog is stored, so a crash loses nothing."""
     commit_speeds.refresh(store)
     with store.read() as connection:
@@ -20,7 +20,7 @@ def detect_regressions(store: Store) -> list[Finding]:
         scopes = unanalysed.changed_series(connection, waiting)
     made = []
     for changed in scopes:
-        while (new := _analyse(store, changed)) is None:
+        while (new := _analyse(store, changed, confirming)) is None:
             pass
         made += new
     with store.write() as connection:
@@ -37,9 +37,9 @@ def _commits_of(stored: Iterable[Finding]) -> set[str]:
     return {mark.commit for change in changes for mark in (change.good, change.bad, change.ended) if mark}
 
 
-def _analyse(store: Store, changed: unanalysed.ChangedSeries) -> list[Finding] | None:
+def _analyse(store: Store, changed: unanalysed.ChangedSeries, confirming: bool) -> list[Finding] | None:
     """None if the findings were changed meanwhile. Other writers wait only while they are saved."""
-    scope, updater, start = changed.scope, FindingUpdater(changed.scope), None
+    scope, updater, start = changed.scope, FindingUpdater(changed.scope, confirming=confirming), None
     known: list[Finding] = []
     before: dict[str, str] = {}
     with store.read() as connection:

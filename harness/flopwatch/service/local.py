@@ -100,20 +100,20 @@ class LocalService:
     def history(self, series_id: str, /, all: bool = False, **options: Any) -> Iterator[Point]:
         return self._items(series.history, series_id, everything=all, **options)
 
-    def analyse(self) -> list[Finding]:
+    def analyse(self, *, confirming: bool = False) -> list[Finding]:
         """Detects regressions in what was stored since the last time, and announces the new findings."""
         with self._analysing:
-            found = detect_regressions(self.store)
+            found = detect_regressions(self.store, confirming=confirming)
         self.announcer.announce()
         return found
 
-    def _analyse_within(self, wait_s: float) -> list[Finding] | None:
+    def _analyse_within(self, wait_s: float, confirming: bool) -> list[Finding] | None:
         """None if it takes longer. Then it goes on in the background."""
         outcome: Future[list[Finding]] = Future()
 
         def work() -> None:
             try:
-                outcome.set_result(self.analyse())
+                outcome.set_result(self.analyse(confirming=confirming))
             except Exception as error:
                 outcome.set_exception(error)
 
@@ -121,21 +121,25 @@ class LocalService:
         return outcome.result() if wait([outcome], wait_s).done else None
 
     def ingest(
-        self, records: Iterable[Record], rejected: list[Rejection], wait_s: float | None = None
+        self,
+        records: Iterable[Record],
+        rejected: list[Rejection],
+        wait_s: float | None = None,
+        *,
+        confirming: bool = False,
     ) -> Uploaded:
         """Stores and analyses records. Their reader adds the lines that it cannot read to `rejected`."""
         added = self.store.add(records)
         with self.store.read() as connection:
             notes = history_notes(connection, added.sweeps)
-        found = self.analyse() if wait_s is None else self._analyse_within(wait_s)
+        found = (
+            self.analyse(confirming=confirming)
+            if wait_s is None
+            else self._analyse_within(wait_s, confirming)
+        )
         if found is None:
-            found, notes = (
-                [],
-                [
-                    *notes,
-                    "the results are stored, and still being analysed: see `flopwatch findings` later",
-                ],
-            )
+            found = []
+            notes.append("the results are stored, and still being analysed: see `flopwatch findings` later")
         return Uploaded(
             imported=added.new,
             duplicates=added.duplicates,
@@ -148,13 +152,13 @@ class LocalService:
         self.announcer.hold("", "", hold_s)
         rejected: list[Rejection] = []
         records = runfile.read(path, lambda line, why: rejected.append(Rejection(line=line, reason=why)))
-        return self.ingest(records, rejected)
+        return self.ingest(records, rejected, confirming=hold_s > 0)
 
     def receive_upload(self, upload: Upload, hold_s: float) -> Uploaded:
         upload.check()
         for run in upload.runs if hold_s else ():
             self.announcer.hold(run.project, run.device.name if run.device else "", hold_s)
-        return self.ingest(upload.records(), upload.rejected, _ANALYSIS_WAIT_S)
+        return self.ingest(upload.records(), upload.rejected, _ANALYSIS_WAIT_S, confirming=hold_s > 0)
 
     def receive_job_report(self, key: str, upload: Upload) -> Job:
         """Every step may be repeated, so a runner that got no answer sends its report again."""
@@ -166,10 +170,11 @@ class LocalService:
             job = leases.finish(self.store, key, ended, upload.runs, upload.records(), self.lease_policy)
             if job.state in UNFINISHED:
                 return job
-            self.analyse()
+            confirming = isinstance(job.work, Sweep) and job.work.confirm
+            self.analyse(confirming=confirming)
             if ended.outcome and ended.ending == "succeeded":
                 self.conclude(ended.outcome)
-            if isinstance(job.work, Sweep) and job.work.confirm:
+            if confirming:
                 # With the queue full they wait for the next sweep.
                 with suppress(Conflict), self.store.write() as connection:
                     jobs.submit_waiting(connection, job)

@@ -76,7 +76,9 @@ def span(change: Change, positions: Positions) -> Span | None:
     return span_of(*((positions[mark.commit], mark.at) for mark in (change.good, change.bad)))
 
 
-def _change(history: History, kind: Kind, good: HistoryPoint, bad: HistoryPoint, **more: Any) -> Change:
+def change_between(
+    history: History, kind: Kind, good: HistoryPoint, bad: HistoryPoint, **more: Any
+) -> Change:
     identity = {name: getattr(history, name) for name in ("series", "variant", "op", "dtype", "shape")}
     more.setdefault("environment", setting_differences(good, bad))
     return Change(**identity, kind=kind, good=good.mark(), bad=bad.mark(), **more)
@@ -92,13 +94,13 @@ def _breakages(history: History) -> Iterator[Change]:
         kind = cast(Kind, "missing" if point.status == "unsupported" else point.status)
         if good and kind not in reported:
             reported.add(kind)
-            yield _change(history, kind, good, point, reason=point.reason)
+            yield change_between(history, kind, good, point, reason=point.reason)
 
 
 def _spills(history: History) -> Iterator[Change]:
     for old, new in pairwise(point for point in history.points if point.spills is not None):
         if new.spills and not old.spills:
-            yield _change(history, "spills", old, new, reason=f"{new.spills:g} registers spill")
+            yield change_between(history, "spills", old, new, reason=f"{new.spills:g} registers spill")
 
 
 def _remaining_share(change: Change, before: Level, point: HistoryPoint) -> float:
@@ -171,7 +173,7 @@ def _detect(
         inside = [index for index, each in enumerate(boundaries, start=1) if overlap(each, where)]
         cuts.update(inside if len(inside) == 1 or change.gradual else ())
     shifts = [
-        _change(
+        change_between(
             history,
             shift.kind,
             timed[shift.good],

@@ -18,6 +18,7 @@ from flopwatch.analysis.regressions.detect import (
     read_series,
     span,
 )
+from flopwatch.analysis.regressions.faint_drops import faint_drops
 from flopwatch.analysis.regressions.findings import (
     Shapes,
     is_proven,
@@ -153,10 +154,13 @@ def _significant_variants(group: _Group, histories: Sequence[History]) -> set[st
 
 
 class FindingUpdater:
-    """Reads a scope's series a batch at a time, then updates its stored findings in place, once."""
+    """Reads a scope's series a batch at a time, then updates its stored findings in place, once.
 
-    def __init__(self, scope: AnalysisScope) -> None:
-        self._scope = scope
+    If a runner is `confirming` before anyone is told, less evidence is enough for a suspicion.
+    """
+
+    def __init__(self, scope: AnalysisScope, *, confirming: bool = False) -> None:
+        self._scope, self._confirming = scope, confirming
         self._findings: list[Finding] = []
         self._positions: dict[str, int] = {}
         self._known: dict[str, list[Known]] = defaultdict(list)
@@ -197,6 +201,11 @@ class FindingUpdater:
         for group in _group(new, self._positions):
             significant = _significant_variants(group, histories)
             self._new += [(change, change.variant in significant) for change in group.changes]
+        if self._confirming:
+            seen = [change for change, significant in self._new if significant]
+            seen += [known.change for each in histories for known in self._known[each.series]]
+            told = {(change.variant, change.bad.commit) for change in seen}
+            self._new += [(c, True) for c in faint_drops(histories) if (c.variant, c.bad.commit) not in told]
 
     def _take_unrelated(self, finding: Finding, swept: Sequence[int]) -> list[Change]:
         """Takes out the changes that further results have put down to another commit."""
