@@ -38,6 +38,7 @@ if not torch.cuda.is_available():
 from benchmarks.timer import gemms, peers
 
 SIZES = (1024, 4096, 8192)
+NULLS = 200
 CUDA = get_backend("cuda")
 PAIRED, SUSTAINED = Protocol.of(CUDA, "paired"), Protocol.of(CUDA, "sustained")
 
@@ -214,15 +215,16 @@ def test_a_planted_slowdown_and_none(report, runtime):
             cycles = round(cycles * 0.005 / max(slowdown(cycles, 1), 0.001))
         planted, _ = ratios(*pair(cycles), 20)
         level = statistics.fmean(figure.value for figure in planted)
-        quiet, seconds = ratios(*pair(0), 100)
+        quiet, seconds = ratios(*pair(0), NULLS)
         return {
             "planted_pct": round(100 * (1 / level - 1), 3),
             "called_slower_of_20": verdicts(planted).count("slower"),
             "intervals_holding_their_mean_of_20": sum(
                 figure.low <= level <= figure.high for figure in planted
             ),
-            "differences_claimed_of_100": sum(verdict in ("faster", "slower") for verdict in verdicts(quiet)),
-            "intervals_holding_1_of_100": sum(figure.low <= 1 <= figure.high for figure in quiet),
+            "nulls": NULLS,
+            "differences_claimed": sum(verdict in ("faster", "slower") for verdict in verdicts(quiet)),
+            "intervals_holding_1": sum(figure.low <= 1 <= figure.high for figure in quiet),
             "seconds": round(seconds, 2),
         }
 

@@ -1,6 +1,7 @@
 """The GPU clock's logic, on a made-up stream: a queue that a host fills and a device empties."""
 
 from dataclasses import replace
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -94,7 +95,7 @@ def test_the_hosts_time_stays_out_of_device_time(stream, clock, host_s, cold):
     assert kernel.pace.call_s > host_s
     assert clock.each([(kernel, 0)] * 450, cold) == pytest.approx([6 * US] * 450)
     assert stream.flushes == 450 * cold
-    assert clock.burst(kernel, 0, 450) == pytest.approx(6 * US)
+    assert [clock.burst(kernel, 0, 450, steady=each) for each in (False, True)] == pytest.approx([6 * US] * 2)
 
 
 @pytest.mark.parametrize("host_s", [5 * US, 80 * US])
@@ -155,3 +156,15 @@ def test_a_long_kernel_runs_with_no_pauses_when_sustained(stream, clock):
     started = stream.host
     clock.burst(kernel, 0, 500)
     assert stream.host - started == pytest.approx(500 * 200 * US, rel=2e-3)
+
+
+def test_the_steady_load_has_no_edge_where_a_kernel_becomes_longer_than_its_call(stream, clock):
+    def busy_share(device_us, steady):
+        kernel = candidate(stream, clock, device_us * US, 20 * US)
+        started = stream.host
+        assert clock.burst(kernel, 0, 2000, steady=steady) == pytest.approx(device_us * US)
+        return 2000 * device_us * US / (stream.host - started)
+
+    shares = [busy_share(device_us, True) for device_us in range(4, 70)]
+    assert max(later - earlier for earlier, later in pairwise(shares)) < 0.07 and min(shares[32:]) > 0.99
+    assert busy_share(55, False) < 0.7 and busy_share(65, False) > 0.99

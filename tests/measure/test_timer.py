@@ -21,7 +21,7 @@ class MadeUpClock(Clock):
     def __init__(self, slowdown=lambda now, alone_s: 1.0, noise=0.0, interleaves=True):
         self.interleaves, self.slowdown, self.noise = interleaves, slowdown, noise
         self.now, self.since, self.last, self.log = 0.0, 0.0, None, []
-        self.random = random.Random(3)
+        self.random, self.host_times = random.Random(3), set()
 
     def _launch(self, candidate, buffers):
         if candidate is not self.last:
@@ -42,7 +42,8 @@ class MadeUpClock(Clock):
             times.append(self._launch(*turn))
         return times
 
-    def burst(self, candidate, first, count):
+    def burst(self, candidate, first, count, steady):
+        self.host_times.add((candidate.pace.host_s, steady))
         return sum(self._launch(candidate, first + n) for n in range(count)) / count
 
     def rest(self):
@@ -196,14 +197,23 @@ def test_sustained_takes_a_second_round_only_if_windows_disagree_and_the_budget_
     assert blocks_and_seconds(0.2, budget_s=16)[0] == 8
 
 
+@pytest.mark.parametrize(
+    ("timer", "expected"), [("sustained", {(2e-5, True)}), ("sustained/v2", {(1e-5, False), (2e-5, False)})]
+)
+def test_the_kernel_that_is_slower_to_call_gets_no_more_rest_when_sustained(timer, expected):
+    clock = MadeUpClock()
+    pair = [Candidate(host_s, Pace(1e-3, host_s, 1e-3)) for host_s in (1e-5, 2e-5)]
+    Timer(clock, Protocol.of(GPU, timer), lambda: clock.now).time(pair)
+    assert clock.host_times == expected
+
+
 def test_a_gpu_takes_the_newest_version_unless_asked_and_a_cpu_keeps_its_series():
     assert Protocol.of(GPU).name == "paired/cold/normal/v3"
     timers = ("paired", "paired/v2", "sustained", "sustained/v2")
-    assert [Protocol.of(GPU, timer).version for timer in timers] == [3, 2, 2, 2]
     assert [Protocol.of(get_backend("rocm"), timer).version for timer in timers] == [3, 2, 3, 2]
     assert Protocol.of(GPU, "paired/v1").name == "paired/cold/normal/v1"
     assert Protocol.of(CPU).name == Protocol.of(CPU, "paired/v1").name == "paired/hot/normal/v1"
-    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "sustained/v3"), (GPU, "pared"):
+    for backend, timer in (CPU, "paired/v2"), (GPU, "sustained/v1"), (GPU, "paired/v4"), (GPU, "pared"):
         with pytest.raises(InputError, match=f"unknown protocol '{timer}': did you mean"):
             Protocol.of(backend, timer)
 

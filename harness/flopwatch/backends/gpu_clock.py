@@ -19,6 +19,10 @@ _HOLD_HOST_S = 8e-6
 _BLOCKING_HOST_S = 300e-6
 # A stream takes about a thousand commands before the host has to wait for it.
 _QUEUED_LAUNCHES = 200
+# The most by which a launch in a row of them is quicker than one between events.
+_LAUNCH_GAP_S = 5e-6
+# For a host that stalls before it is ahead of the device.
+_CUSHION_S = 200e-6
 _CALIBRATION_CYCLES = 2_000_000
 
 Turn = tuple[Candidate, int]
@@ -159,11 +163,15 @@ class GpuClock(Clock):
         torch.cuda.synchronize()
         return [start.elapsed_time(end) / 1e3 for start, end in zip(events[::2], events[1::2], strict=True)]
 
-    def burst(self, candidate: Candidate, first: int, count: int) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
         pace = candidate.pace
-        # A kernel that outruns the host is queued a part at a time, behind a hold.
-        outruns = pace.blocking or 2 * _HOST_MARGIN * pace.host_s > pace.device_s
-        part = _QUEUED_LAUNCHES if outruns else count
+        # A kernel that outruns the host is queued a part at a time, behind a hold of `lag_s` for each launch.
+        host_s = _HOST_MARGIN * pace.host_s
+        if steady:
+            lag_s = max(0.0, host_s - max(0.0, pace.device_s - _LAUNCH_GAP_S))
+        else:
+            lag_s = host_s if 2 * host_s > pace.device_s else 0.0
+        part = _QUEUED_LAUNCHES if lag_s or pace.blocking else count
         total = 0.0
         for offset in range(0, count, part):
             sets = range(first + offset, first + min(count, offset + part))
@@ -171,7 +179,7 @@ class GpuClock(Clock):
                 total += sum(self.each([(candidate, buffers) for buffers in sets], cold=False))
                 continue
             start, end = self._events(2)
-            self.hold(_HOST_MARGIN * pace.host_s * (len(sets) if outruns else 1) + _BOOKKEEPING_S)
+            self.hold(max(lag_s * len(sets), host_s) + _BOOKKEEPING_S + _CUSHION_S * steady)
             start.record()
             for buffers in sets:
                 candidate.launch(buffers)

@@ -77,8 +77,11 @@ class Clock(ABC):
         """The device time of each launch, after a GPU idles for `idle_s`, and empties its cache if `cold`."""
 
     @abstractmethod
-    def burst(self, candidate: Candidate, first: int, count: int) -> float:
-        """The typical time of `count` launches back to back, on buffer sets `first` onwards."""
+    def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
+        """The typical time of `count` launches back to back, on buffer sets `first` onwards.
+
+        A GPU idles while the host queues short launches. If `steady`, it idles no longer than it must.
+        """
 
     def overhead_s(self) -> float:
         """The part of each time from `each` that is the clock's own."""

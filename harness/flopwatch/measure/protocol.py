@@ -8,12 +8,8 @@ from flopwatch.core.errors import InputError, suggest
 # A change to a timer that can move a number makes a new version, whose series start anew. The old version
 # stays, so that its series can go on and its findings be confirmed.
 VERSIONS = {"paired": (1, 2, 3), "sustained": (2, 3)}
-# The newest version that differs on each backend.
-_NEWEST = {
-    "cpu": {"paired": 1, "sustained": 2},
-    "cuda": {"paired": 3, "sustained": 2},
-    "rocm": {"paired": 3, "sustained": 3},
-}
+# The newest version that each backend has. A timer that began later is at its first.
+_NEWEST = {"cpu": 1, "cuda": 3, "rocm": 3}
 CACHES = ("cold", "hot")
 
 
@@ -41,7 +37,7 @@ class Protocol:
         cls, backend: Backend, timer: str = "paired", cache: str | None = None, budget_s: float | None = None
     ) -> "Protocol":
         """`timer` may name its version, as `paired/v1` does."""
-        known = {name: (name, version) for name, version in _NEWEST[backend.name].items()}
+        known = {name: (name, max(versions[0], _NEWEST[backend.name])) for name, versions in VERSIONS.items()}
         for name, versions in VERSIONS.items():
             known |= {f"{name}/v{v}": (name, v) for v in versions if v <= known[name][1]}
         if timer not in known:
@@ -67,6 +63,11 @@ class Protocol:
     def refined(self) -> bool:
         """Whether pairs allow for a GPU's power limit, and for what its events add."""
         return self.timer == "paired" and self.version >= 2
+
+    @property
+    def steady(self) -> bool:
+        """Whether a GPU idles between short launches as little as it can, and for both kernels alike."""
+        return self.timer == "sustained" and self.version >= 3
 
     @property
     def checks_timed_launches(self) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from flopwatch.backends.runtime import Candidate, Clock
@@ -27,13 +28,15 @@ class _Window(NamedTuple):
 class Sustained:
     """The sustained timer. `burst` gives the mean time of that many launches in a row."""
 
-    def __init__(self, clock: Clock, burst: Callable[[Candidate, int], float]) -> None:
-        self._clock, self._burst = clock, burst
+    def __init__(self, clock: Clock, burst: Callable[[Candidate, int], float], *, steady: bool) -> None:
+        self._clock, self._burst, self._steady = clock, burst, steady
 
     def blocks(
         self, candidates: Sequence[Candidate], order: Sequence[int], budget_s: float | None
     ) -> list[Block]:
         """Long turns, in rounds of `order`. One round does if each kernel's windows agree."""
+        if self._steady:
+            candidates = _with_one_host_time(candidates)
         budget_s = budget_s or (8 if self._clock.interleaves else 4) * _PERIOD_S
         turn_s = max(2 * _WINDOW_S, min(_PERIOD_S, budget_s / 4))
         round_s = 2 * sum(max(turn_s, candidate.pace.device_s) for candidate in candidates)
@@ -53,7 +56,8 @@ class Sustained:
 
     def _launch_s(self, candidate: Candidate, device_s: float) -> float:
         """How long a launch takes in a row of them: the host may be the slower one."""
-        return max(device_s, 2 * candidate.pace.host_s * self._clock.interleaves)
+        host_s = (1.5 if self._steady else 2) * candidate.pace.host_s
+        return max(device_s, host_s * self._clock.interleaves)
 
     def _turn(self, candidate: Candidate, left_s: float) -> list[_Window]:
         """Windows that add up to `left_s`, to the nearest launch."""
@@ -79,6 +83,15 @@ class Sustained:
             times.append(self._burst(candidate, count))
             if len(times) >= max(least, 4) and abs(sum(times[-2:]) / sum(times[-4:-2]) - 1) < _SETTLED:
                 return
+
+
+def _with_one_host_time(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Or the kernel that is slower to call would get more rest, and so a higher clock."""
+    host_s = max((each.pace.host_s for each in candidates if not each.pace.blocking), default=0.0)
+    return [
+        each if each.pace.blocking else replace(each, pace=replace(each.pace, host_s=host_s))
+        for each in candidates
+    ]
 
 
 def _mean_time(windows: Sequence[_Window]) -> float:

@@ -82,9 +82,8 @@ class Timer:
         """Times two kernels against each other, or one alone."""
         if self._protocol.timer == "sustained":
             order = self._order(len(candidates))
-            return Timing(
-                Sustained(self._clock, self._burst).blocks(candidates, order, self._protocol.budget_s)
-            )
+            sustained = Sustained(self._clock, self._burst, steady=self._protocol.steady)
+            return Timing(sustained.blocks(candidates, order, self._protocol.budget_s))
         block_s = 2 * sum(candidate.pace.device_s for candidate in candidates)
         share = 1.0 if len(candidates) == 2 else 0.25
         budget_s, recovery_s = self._protocol.budget_s, 0.0
@@ -196,7 +195,7 @@ class Timer:
             yield [_means(order, times)]
 
     def _burst(self, candidate: Candidate, count: int) -> float:
-        return self._clock.burst(candidate, self._sets(count), count)
+        return self._clock.burst(candidate, self._sets(count), count, steady=self._protocol.steady)
 
 
 def _means(order: Sequence[int], times: Sequence[float]) -> list[float]:
