@@ -279,3 +279,10 @@ def test_an_option_value_that_it_does_not_take_is_unsupported(tmp_path):
     assert variant.refusal(ATTENTION) is None
     assert variant.refusal(ATTENTION | {"causal": False}) == "it takes only causal=true"
     assert variant.refusal(ATTENTION | {"head_dim": 32}) == "it takes only head_dim=8 or 16"
+
+
+def test_a_batch_can_be_compiled_in_and_is_1_where_a_shape_has_none(tmp_path):
+    folder = write_variant(tmp_path, "one", supports=["batch"], env={"BATCH": "{batch}"})
+    (variant,) = discover(folder).variants
+    recipes = [Recipe.of(variant, "avx2", shape) for shape in (GEMM, GEMM | {"batch": 3})]
+    assert [recipe.environment() for recipe in recipes] == [{"BATCH": "1"}, {"BATCH": "3"}]

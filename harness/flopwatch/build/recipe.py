@@ -25,7 +25,7 @@ def _placeholders(variant: Variant) -> set[str]:
 
 
 def compiles_shape_in(variant: Variant) -> bool:
-    return bool(_placeholders(variant) & {*variant.operation.dimensions, *variant.operation.options})
+    return bool(_placeholders(variant) & {*variant.operation.dimensions, *variant.operation.defaults})
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Recipe:
         known = {
             "arch": self.arch,
             "root": str(root or self.variant.tree),
-            **(self.shape or {}),
+            **(self.variant.operation.defaults | self.shape if self.shape else {}),
             **self.values,
         }
 
