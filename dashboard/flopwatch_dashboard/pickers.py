@@ -130,7 +130,7 @@ def say_origin(results: Sequence[StoredResult]) -> None:
     """Names the protocol, and says when numbers are imported, not of a committed tree, or flagged."""
     tables.say_protocols(result.protocol for result in results)
     if loads := sorted({result.load for result in results if result.load}):
-        mixed = " A speed under load can be a sixth lower for that alone." * (len(loads) > 1)
+        mixed = " A speed under load can be a seventh lower for that alone." * (len(loads) > 1)
         markup.note(
             f"The card was {' for some results and '.join(loads)}{' for others' * bool(mixed)}.{mixed}"
         )

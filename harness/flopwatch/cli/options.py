@@ -55,7 +55,7 @@ ProtocolOption = Annotated[
         "--protocol",
         metavar="P",
         help="paired, to find changes; or sustained, for the speed that a long job sees. "
-        "paired/v1 continues a GPU's series of that version.",
+        "paired/v2 continues a GPU's series of that version.",
     ),
 ]
 CacheOption = Annotated[

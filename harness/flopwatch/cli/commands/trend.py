@@ -59,7 +59,7 @@ def command(
     op: options.OpOption = None,
     dtype: options.DtypeOption = None,
     shape: options.OneShapeOption = None,
-    protocol: Annotated[str | None, typer.Option(metavar="P", help="Such as paired/cold/normal/v2.")] = None,
+    protocol: Annotated[str | None, typer.Option(metavar="P", help="Such as paired/cold/normal/v3.")] = None,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the main branch.")] = None,
     last: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="Commits of each device.")] = 60,
     server: options.ServerOrDbOption = None,
