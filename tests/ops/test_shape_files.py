@@ -30,6 +30,7 @@ def read(tmp_path, text, encoding="utf-8", operation=GEMM):
     [
         ("M,N,K\n16, 4096, 512\n16,4096,512\n", "utf-8"),
         ("k;m;n;Model\r\n512;16;4096;Señor\r\n;;;\r\n", "utf-8-sig"),
+        ("model,M,N,K\nllama,16,4096,512\nTotal,48,8192,1024\n", "utf-8"),
         ("B\tM\tN\tK\tbias\r\n1\t16.0\t4096\t512\tFALSE", "utf-16"),
         ("# decode\n| shape | note |\n|---|---|\n| 16x4096x512 | qkv |\n", "utf-8"),
         ("16x4096x512\n\n# again\nm=16,n=4096,k=512\n", "utf-8"),

@@ -25,6 +25,7 @@ _BENCH = re.compile(r"hipblaslt-bench\s+(?=[-\\])")
 _BENCH_SIZE = re.compile(r"(?<!\S)(?:-|--size|--(?=batch_count))([mnk]|batch_count)[\s=]+(\S+)")
 _BENCH_TABLE = re.compile(r"transA,|(^|[\s,])[NTC],[NTC],")
 _BARE = re.compile(r"\d+\s*[xX]\s*\d|\w+=\d+,")
+_TOTAL = re.compile(r"(?i)(grand |sub)?total:?|sum|average|geomean")
 # hipBLASLt is column-major, so its m is a row-major GEMM's N, and its n is M.
 _FROM_COLUMN_MAJOR = {"m": "n", "n": "m", "k": "k", "batch_count": "batch"}
 
@@ -130,6 +131,8 @@ class _Reader:
             title for place, title in enumerate(table.titles) if title and place not in used
         ]
         for row in table.rows(self.reject, least=max(used) + 1):
+            if _TOTAL.fullmatch(row[0]):
+                continue
             shapes, errors = [], []
             for operation, places in readers:
                 try:
