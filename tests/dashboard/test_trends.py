@@ -29,7 +29,7 @@ def test_a_drop_and_a_missing_runner_are_on_the_first_screen_and_lead_on(page, s
         "",
         "+0.0%",
         f"{MINUS}20.0%",
-        "400 TFLOP/s",
+        "400 TFLOP/s under load",
         "0.667",
         "MI325X",
     ]
@@ -58,7 +58,8 @@ def test_a_drop_and_a_missing_runner_are_on_the_first_screen_and_lead_on(page, s
 
     follow(page, page.get_by_role("link", name="tiled", exact=True).first, "Kernel")
     expect(page.get_by_test_id("stVegaLiteChart")).to_have_count(2)
-    caption = "400 TFLOP/s · 0.667 of hipBLASLt · 31% of its roofline · VGPRs 256, Spilled registers 12"
+    caption = "400 TFLOP/s under load · 0.667 of hipBLASLt · 31% of its roofline"
+    caption += " · VGPRs 256, Spilled registers 12"
     expect(page.get_by_test_id("stMain")).to_contain_text(caption)
     pick(page, "Figure", "L2 hit rate (%)")
     for hits in (70, 71, 73, 74, 75):
@@ -85,7 +86,7 @@ def test_a_finding_is_reached_from_its_mark_triaged_by_two_people_and_its_result
     (finding,) = nights.sweep({HOSTILE: 400}, spills=7)
     show(page, site, "", "triaged")
     follow(page, points(page, "Finding:").first, "Finding")
-    before, after = f"500 TFLOP/s at {sha(4)[:8]}", f"400 TFLOP/s at {sha(5)[:8]}"
+    before, after = f"500 TFLOP/s under load at {sha(4)[:8]}", f"400 TFLOP/s under load at {sha(5)[:8]}"
     assert rows(page, "Now")[0][:5] == [HOSTILE, "gemm bf16", "4096³", before, after]
     assert page.get_by_role("cell", name="vgprs").count() == 1
 

@@ -40,7 +40,7 @@ def test_overview_tells_fresh_from_stale_and_leads_to_a_failure(page, site):
 
 def test_history_marks_changes_and_a_click_opens_the_point(page, site):
     show(page, site, "history?variant=tiled&shape=4096x4096x4096")
-    assert [row[3] for row in rows(page)] == ["400 TFLOP/s"] * 2 + ["500 TFLOP/s"] * 4
+    assert [row[3] for row in rows(page)] == ["400 TFLOP/s under load"] * 2 + ["500 TFLOP/s under load"] * 4
     chart = page.get_by_test_id("stVegaLiteChart")
     expect(chart).to_contain_text("TFLOP/s")
     expect(chart).to_contain_text("hipBLASLt (baseline)")
@@ -71,7 +71,7 @@ def test_the_url_restores_what_was_picked(page, site):
     page.goto("about:blank")
     visit(page, url)
     assert [(row[3], row[6]) for row in rows(page)] == [
-        ("750 TFLOP/s", hits) for hits in ("73", "\u2013", "71", "70")
+        ("750 TFLOP/s under load", hits) for hits in ("73", "\u2013", "71", "70")
     ]
     assert [row["value"] for row in exported(page, "history")] == ["73.0", "", "71.0", "70.0"]
 
