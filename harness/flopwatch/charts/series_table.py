@@ -77,7 +77,7 @@ def series_table(
                 spark and link(spark, url),
                 change_badge(item.change) if item.status == "ok" else formatting.status(item.status),
                 change_badge(item.window_change),
-                speed and join(speed, item.load and tag("div", dim(item.load))),
+                speed and join(speed, item.load and dim(item.load)),
                 item.ratio and tag("span", f"{item.ratio:.3f}", title=item.baseline),
                 join(item.device, dim(item.protocol) if protocols else None, _age(item)),
             ]

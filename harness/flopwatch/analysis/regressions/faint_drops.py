@@ -14,7 +14,7 @@ from flopwatch.analysis.regressions.points import code_may_differ, level_of, set
 from flopwatch.analysis.regressions.signals import ENOUGH_POINTS, controlled_change
 from flopwatch.schemas.findings import Change
 
-# In real nights on an H100 this suspects one quiet night in twenty, and measuring it takes seconds.
+# On an H100's real nights, reshuffled, this suspects one quiet night in twenty. Measuring it takes seconds.
 _SIGMAS = 1.5
 _NOISE_POINTS = 24
 _REFERENCE_POINTS = 5
