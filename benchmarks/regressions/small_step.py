@@ -3,7 +3,7 @@
     python -m benchmarks.regressions.small_step [cuda|rocm]
 
 The slowdown is one idle step in a Triton main loop of 400. Exits with 1 unless its commit is named on its
-own night, and nothing else is left standing after any night.
+own night, and nothing else is open or confirmed after any night.
 """
 
 import os
@@ -41,9 +41,9 @@ def main(name="cuda"):
             planted.night(folder, commits[-1], executor, Protocol.of(backend), SHAPES, database)
             with open_database(database) as store, store.read() as connection:
                 findings = load(connection)
-            standing = [(each.kind, each.commit) for each in findings if each.state in ACTIVE]
-            right &= standing == [("slower", commit) for commit in commits[SLOW : SLOW + 1]]
-            print(f"night {night}: {len(standing)} standing, {len(findings) - len(standing)} closed")
+            active = [(each.kind, each.commit) for each in findings if each.state in ACTIVE]
+            right &= active == [("slower", commit) for commit in commits[SLOW : SLOW + 1]]
+            print(f"night {night}: {len(active)} active, {len(findings) - len(active)} closed")
     for finding in findings:
         night = commits.index(finding.commit) if finding.commit else None
         timing = finding.outcome and format_timing(finding.outcome)

@@ -129,11 +129,14 @@ def results_at(context: Context, place: str | None, filters: dict[str, Any]) -> 
 def say_origin(results: Sequence[StoredResult]) -> None:
     """Names the protocol, and says when numbers are imported, not of a committed tree, or flagged."""
     tables.say_protocols(result.protocol for result in results)
-    if loads := sorted({result.load for result in results if result.load}):
-        mixed = " A speed under load can be a seventh lower for that alone." * (len(loads) > 1)
+    loads = {result.load for result in results if result.load}
+    if len(loads) > 1:
         markup.note(
-            f"The card was {' for some results and '.join(loads)}{' for others' * bool(mixed)}.{mixed}"
+            "The card was rested for some results and under load for others.",
+            "A speed under load can be a seventh lower for that alone.",
         )
+    elif loads:
+        markup.note(f"The card was {loads.pop()}.")
     if any(result.origin == "imported" for result in results):
         markup.note(
             html.badge("imported"), "These numbers come from a file. flopwatch did not check or time them."

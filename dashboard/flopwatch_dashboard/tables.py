@@ -24,9 +24,14 @@ def say_if_cut(total: int, shown: int = MOST_ROWS) -> None:
         markup.note(f"The first {shown} of {total:,} rows. The CSV has them all.")
 
 
+def protocols_text(protocols: Iterable[str | None]) -> str | None:
+    named = sorted(set(filter(None, protocols)))
+    return f"Timing protocol{'s' * (len(named) > 1)}: {', '.join(named)}" if named else None
+
+
 def say_protocols(protocols: Iterable[str | None]) -> None:
-    if named := sorted(set(filter(None, protocols))):
-        markup.note(f"Timing protocol{'s' * (len(named) > 1)}: {', '.join(named)}")
+    if text := protocols_text(protocols):
+        markup.note(text)
 
 
 def outcome(context: Context, result: StoredResult) -> Html:

@@ -12,7 +12,7 @@ from flopwatch.charts.series_table import change_badge, series_table, worst_chan
 from flopwatch.schemas import DeviceStatus
 from flopwatch.schemas.findings import ACTIVE, Summary
 from flopwatch.schemas.trend import SeriesTrend, TrendPoint
-from flopwatch_dashboard import controls, failures, finding_parts, markup, pickers, trends, views
+from flopwatch_dashboard import controls, failures, finding_parts, markup, pickers, tables, trends, views
 from flopwatch_dashboard.context import Context
 from flopwatch_dashboard.protocols import superseded
 
@@ -91,10 +91,10 @@ def _series(context: Context, filters: Mapping[str, Any], last: int) -> None:
         markup.note("No series matches.")
         return
     st.html(series_table(items, context.kernel_url, context.history_url))
-    protocols = sorted({each.protocol for each in items if each.protocol})
+    protocols = tables.protocols_text(each.protocol for each in items)
     markup.note(
         f"These are the first {most:,} series: search, or ask for more rows. The CSV has them all." * more,
-        (protocols and f"Timing protocol{'s' * (len(protocols) > 1)}: {', '.join(protocols)}.") or None,
+        protocols and f"{protocols}.",
     )
     context.export("series", lambda: context.client.series_trends(**asked))
 

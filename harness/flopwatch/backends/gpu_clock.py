@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 
-from flopwatch.backends.runtime import Candidate, Clock, Launch, Pace
+from flopwatch.backends.runtime import HOST_MARGIN, Candidate, Clock, Launch, Pace
 
 _SLOW_S = 0.1
-_HOST_MARGIN = 1.5
 # Host time to queue a flush and two events, and to queue a hold.
 _BOOKKEEPING_S = 25e-6
 _HOLD_HOST_S = 8e-6
@@ -22,7 +21,7 @@ _QUEUED_LAUNCHES = 200
 # The most by which a launch in a row of them is quicker than one between events.
 _LAUNCH_GAP_S = 5e-6
 # For a host that stalls before it is ahead of the device.
-_CUSHION_S = 200e-6
+_HOST_STALL_S = 200e-6
 _CALIBRATION_CYCLES = 2_000_000
 
 Turn = tuple[Candidate, int]
@@ -166,7 +165,7 @@ class GpuClock(Clock):
     def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
         pace = candidate.pace
         # A kernel that outruns the host is queued a part at a time, behind a hold of `lag_s` for each launch.
-        host_s = _HOST_MARGIN * pace.host_s
+        host_s = HOST_MARGIN * pace.host_s
         if steady:
             lag_s = max(0.0, host_s - max(0.0, pace.device_s - _LAUNCH_GAP_S))
         else:
@@ -179,7 +178,7 @@ class GpuClock(Clock):
                 total += sum(self.each([(candidate, buffers) for buffers in sets], cold=False))
                 continue
             start, end = self._events(2)
-            self.hold(max(lag_s * len(sets), host_s) + _BOOKKEEPING_S + _CUSHION_S * steady)
+            self.hold(max(lag_s * len(sets), host_s) + _BOOKKEEPING_S + _HOST_STALL_S * steady)
             start.record()
             for buffers in sets:
                 candidate.launch(buffers)
@@ -210,7 +209,7 @@ def _head_start_s(candidates: Sequence[Candidate], idle_s: float) -> float:
     for candidate in candidates:
         pace = candidate.pace
         host_s = min(candidate.host_s, _BLOCKING_HOST_S) if pace.blocking else candidate.host_s
-        behind += _HOST_MARGIN * (host_s + bookkeeping_s)
+        behind += HOST_MARGIN * (host_s + bookkeeping_s)
         lead = max(lead, behind)
         behind -= idle_s + pace.device_s
     return lead + 100e-6

@@ -14,6 +14,8 @@ from flopwatch.ops.dtypes import DTYPES
 
 # Launches a kernel on one of the workload's sets of buffers, by number.
 Launch = Callable[[int], object]
+# The host is given this many times its measured time to queue a launch.
+HOST_MARGIN = 1.5
 
 
 @dataclass(frozen=True)

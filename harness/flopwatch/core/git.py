@@ -12,9 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from flopwatch.core.errors import EnvironmentFailure, InputError
-from flopwatch.core.records import PREVIOUS, Commit
+from flopwatch.core.records import ORIGIN, PREVIOUS, Commit
 
-_ORIGIN = "refs/remotes/origin/"
 _REMOTE = re.compile(r"(?:\w+://)?(?:[^/@]+@)?(?P<host>[^/:]+\.[^/:]+)(?::\d+)?[:/](?P<path>.+?)(?:\.git)?/?")
 
 
@@ -103,10 +102,10 @@ class Repository:
             "refs/remotes/origin",
         )
         found = {name: shas[-1] for name, *shas in map(str.split, listing.splitlines())}
-        found.pop(f"{_ORIGIN}HEAD", None)
-        refs = {name: sha for name, sha in found.items() if not name.startswith(_ORIGIN)}
+        found.pop(f"{ORIGIN}HEAD", None)
+        refs = {name: sha for name, sha in found.items() if not name.startswith(ORIGIN)}
         for name in found.keys() - refs.keys():
-            local, theirs = name.replace(_ORIGIN, "refs/heads/", 1), found[name]
+            local, theirs = name.replace(ORIGIN, "refs/heads/", 1), found[name]
             ours = refs.setdefault(local, theirs)
             if ours != theirs:
                 is_stale = self.ask("merge-base", "--is-ancestor", ours, theirs) is not None

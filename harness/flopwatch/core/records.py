@@ -21,6 +21,7 @@ Seconds = Annotated[float, Field(gt=0)]
 
 # In a run's refs, this and a branch's name give where the branch was before its last move.
 PREVIOUS = "refs/previous/"
+ORIGIN = "refs/remotes/origin/"
 FAILURES: tuple[Status, ...] = ("wrong", "build_failed", "crashed", "timed_out")
 
 

@@ -52,8 +52,9 @@ class Checker:
         """Checks on new inputs at the same addresses, which a remembered result cannot match."""
         workload = self._workload
         if fault := self._fault_back_to_back("stretched"):
-            if plain := self._fault_back_to_back("usual") if workload.stretches else fault:
-                raise Wrong(f"right at first, but on fresh inputs {plain}")
+            usual_fault = self._fault_back_to_back("usual") if workload.stretches else fault
+            if usual_fault:
+                raise Wrong(f"right at first, but on fresh inputs {usual_fault}")
             raise Wrong(f"it fails on values outside fp16's range, which its types hold: {fault}")
         self.check_repeats()
         if workload.operation.exact_on_integers(workload.problem):

@@ -50,7 +50,7 @@ class WorkerJob:
     library: bool = True
     tuned: Tuned | None = None
     main: tuple[str, ...] = ()
-    others: bool = True
+    other_baselines: bool = True
     alone: bool = False
     screening: bool = False
     shares_worker: bool = False

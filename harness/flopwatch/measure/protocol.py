@@ -61,7 +61,7 @@ class Protocol:
 
     @property
     def refined(self) -> bool:
-        """Whether pairs allow for a GPU's power limit, and for what its events add."""
+        """Whether pairs allow for what a GPU's events add. For its power limit, see `core.load.idles`."""
         return self.timer == "paired" and self.version >= 2
 
     @property
@@ -71,7 +71,7 @@ class Protocol:
 
     @property
     def checks_timed_launches(self) -> bool:
-        """Whether a GPU's cache is flushed before each launch, which leaves no trace of a check."""
+        """Whether timed launches are checked: only where a cache flush follows each check."""
         return self.timer == "paired" and self.cache == "cold" and self.version >= 3
 
     @property

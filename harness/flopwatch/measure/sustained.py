@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from flopwatch.backends.runtime import Candidate, Clock
+from flopwatch.backends.runtime import HOST_MARGIN, Candidate, Clock
 from flopwatch.measure.timing import Block, Timing
 
 _WINDOW_S = 0.1
@@ -56,7 +56,7 @@ class Sustained:
 
     def _launch_s(self, candidate: Candidate, device_s: float) -> float:
         """How long a launch takes in a row of them: the host may be the slower one."""
-        host_s = (1.5 if self._steady else 2) * candidate.pace.host_s
+        host_s = (HOST_MARGIN if self._steady else 2) * candidate.pace.host_s
         return max(device_s, host_s * self._clock.interleaves)
 
     def _turn(self, candidate: Candidate, left_s: float) -> list[_Window]:
@@ -86,7 +86,7 @@ class Sustained:
 
 
 def _with_one_host_time(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Or the kernel that is slower to call would get more rest, and so a higher clock."""
+    """Gives all the longest host time. Otherwise the slower call would idle more, at a higher clock."""
     host_s = max((each.pace.host_s for each in candidates if not each.pace.blocking), default=0.0)
     return [
         each if each.pace.blocking else replace(each, pace=replace(each.pace, host_s=host_s))

@@ -62,8 +62,15 @@ def sweep(
         shared, is_baseline = problems[case.key], case.variant.manifest.baseline
         variants = [] if is_baseline else shared.variants
         alone = not shared.alone_s or any(variant.name not in shared.alone_s for variant in variants)
-        chosen = {"main": settings.main_baselines, "others": settings.other_baselines}
-        job = case.job(artifact, protocol, variants, tuned=shared.tuned, alone=alone, **chosen)
+        job = case.job(
+            artifact,
+            protocol,
+            variants,
+            tuned=shared.tuned,
+            main=settings.main_baselines,
+            other_baselines=settings.other_baselines,
+            alone=alone,
+        )
         measurement = executor.measure(job)
         for baseline in measurement.baselines:
             if baseline.alone_time_s:

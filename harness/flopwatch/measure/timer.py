@@ -90,8 +90,9 @@ class Timer:
         if block_s > _SLOW_BLOCK_S:
             batches, stopping = self._one_each(candidates), Stopping(0.0, 0, 0.0, share * (budget_s or 0.0))
         elif self._clock.interleaves:
-            usual_s = min(max(0.8, 250 * block_s), 2.0) if self._protocol.version >= 3 else 0.6
-            stopping = Stopping(0.0004, 24, 0.25 * share, share * (budget_s or usual_s))
+            stopping = Stopping(
+                0.0004, 24, 0.25 * share, share * (budget_s or self._default_budget_s(block_s))
+            )
             warm_up_s = min(0.2, stopping.budget_s / 3)
             batches = self._interleaved(candidates, block_s, min(_BATCH_S, warm_up_s))
             self._warm_up(batches, warm_up_s)
@@ -115,6 +116,10 @@ class Timer:
             estimate([seconds / level for seconds, level in zip(times, levels, strict=True)]).value
             for times in zip(*blocks, strict=True)
         ]
+
+    def _default_budget_s(self, block_s: float) -> float:
+        """Version 3 samples for longer, since its checks and its idling leave fewer blocks in a second."""
+        return min(max(0.8, 250 * block_s), 2.0) if self._protocol.version >= 3 else 0.6
 
     def _sample(self, batches: Iterator[list[Block]], stopping: Stopping, recovery_s: float) -> list[Block]:
         """In the first `recovery_s`, it starts again whenever the device is not at its full speed."""

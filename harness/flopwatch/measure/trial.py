@@ -56,14 +56,14 @@ def try_kernel(
     library: bool = True,
     tuned: Tuned | None = None,
     main: Sequence[str] = (),
-    others: bool = True,
+    other_baselines: bool = True,
     alone: bool = False,
     screening: bool = False,
 ) -> Measurement:
     """Checks `subject` and, with a protocol, times it. An exception from the kernel is not caught.
 
     It is timed against the operation's `library`, the `tuned` one, and `baselines`, in that order; the first
-    of `main` that names one of them moves it to the front. Without `others`, only the one in front is timed.
+    of `main` that names one of them moves it to the front. Without `other_baselines`, only that is timed.
     With `alone`, each is also timed by itself. A `screening` only ranks candidates: it is checked once, so
     its time must not be stored as a result.
     """
@@ -82,7 +82,7 @@ def try_kernel(
             checked += [_checked(workload, protocol, baseline) for baseline in baselines]
             first = next((each for name in main for each in checked if each.is_named(name)), None)
             checked.sort(key=lambda each: each is not first)
-            checked = checked if others else checked[:1]
+            checked = checked if other_baselines else checked[:1]
             _time(workload, checker, checked, protocol, measurement, alone=alone, screening=screening)
         if not screening:
             checker.binding.keep_finite()

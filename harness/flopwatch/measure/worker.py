@@ -63,7 +63,7 @@ def run_job(job: WorkerJob, runtime: Runtime) -> Measurement:
                 library=job.library,
                 tuned=job.tuned,
                 main=job.main,
-                others=job.others,
+                other_baselines=job.other_baselines,
                 alone=job.alone,
                 screening=job.screening,
             )

@@ -6,13 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from flopwatch.core.records import PREVIOUS, Commit, Run
+from flopwatch.core.records import ORIGIN, PREVIOUS, Commit, Run
 from flopwatch.store import ancestry
 from flopwatch.store.rows import chunks, is_tracked
 from flopwatch.store.tables.history import commits, projects, refs
 
 HEADS = "refs/heads/"
-_REMOTE = "refs/remotes/origin/"
 CLOCK_SKEW = timedelta(hours=1)
 _FACTS = ("parents", "committed_at", "author", "subject")
 
@@ -109,8 +108,8 @@ def _refs_of(run: Run) -> dict[str, str]:
     """A CI checkout may have a remote's branch and no local one, or only the branch's name."""
     named = {HEADS + run.branch: run.commit} if run.branch and run.commit and run.purpose == "sweep" else {}
     for name, sha in run.refs.items():
-        if name.startswith(_REMOTE) and name != f"{_REMOTE}HEAD":
-            named[HEADS + name.removeprefix(_REMOTE)] = sha
+        if name.startswith(ORIGIN) and name != f"{ORIGIN}HEAD":
+            named[HEADS + name.removeprefix(ORIGIN)] = sha
     return named | {
         name: sha for name, sha in run.refs.items() if not name.startswith(("refs/remotes/", PREVIOUS))
     }
@@ -134,8 +133,8 @@ def _moves(graph: ancestry.Graph, name: str, sha: str, run: Run, old: dict[str, 
     previous = run.refs.get(PREVIOUS + branch)
     # The clone's reflog tells a reset from a clone that is behind. Older runners tell only their host.
     was_reset = run.host == old["host"] and previous in (None, old["sha"])
-    is_behind, is_unpushed = sha in ancestry.ancestors(graph, [old["sha"]]), _REMOTE + branch in run.refs
-    return was_reset or not (is_behind or (is_unpushed and run.refs[_REMOTE + branch] != sha))
+    is_behind, is_unpushed = sha in ancestry.ancestors(graph, [old["sha"]]), ORIGIN + branch in run.refs
+    return was_reset or not (is_behind or (is_unpushed and run.refs[ORIGIN + branch] != sha))
 
 
 def _learn_refs(

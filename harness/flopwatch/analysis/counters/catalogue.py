@@ -97,6 +97,7 @@ _ON_NVIDIA = {
     "workgroups": "blocks",
     "workgroup": "block",
 }
+_BY_LOWER_CASE = {term.lower(): theirs for term, theirs in _ON_NVIDIA.items()}
 _AMD_TERM = re.compile(
     "|".join(rf"(?:\b|(?=,)){re.escape(term)}(?!\w)" for term in _ON_NVIDIA), re.IGNORECASE
 )
@@ -106,8 +107,7 @@ def in_vendors_words(text: str, backend: str | None) -> str:
     """One of our texts, with NVIDIA's terms if the backend is CUDA."""
     if backend != "cuda":
         return text
-    terms = {term.lower(): theirs for term, theirs in _ON_NVIDIA.items()}
-    worded = _AMD_TERM.sub(lambda match: terms[match[0].lower()], text)
+    worded = _AMD_TERM.sub(lambda match: _BY_LOWER_CASE[match[0].lower()], text)
     return worded[:1].upper() + worded[1:] if text[:1].isupper() else worded
 
 

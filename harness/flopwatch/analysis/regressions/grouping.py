@@ -202,16 +202,20 @@ class FindingUpdater:
             significant = _significant_variants(group, histories)
             self._new += [(change, change.variant in significant) for change in group.changes]
         if self._confirming:
-            self._new += [(change, True) for change in self._untold(faint_drops(histories), histories)]
+            self._new += [(change, True) for change in self._new_faint_drops(histories)]
 
-    def _untold(self, faint: Iterable[Change], histories: Sequence[History]) -> list[Change]:
+    def _new_faint_drops(self, histories: Sequence[History]) -> list[Change]:
         """Those of variants that have no change at that commit, and no recent one that may become a creep."""
         known = [known for each in histories for known in self._known[each.series]]
         seen = [each.change for each in known] + [change for change, significant in self._new if significant]
-        told = {(change.variant, change.bad.commit) for change in seen}
+        reported = {(change.variant, change.bad.commit) for change in seen}
         recent = {point.commit for each in histories for point in each.points[-_CREEP_GAP:]}
         creeping = {k.change.variant for k in known if k.may_creep and k.change.bad.commit in recent}
-        return [c for c in faint if (c.variant, c.bad.commit) not in told and c.variant not in creeping]
+        return [
+            c
+            for c in faint_drops(histories)
+            if (c.variant, c.bad.commit) not in reported and c.variant not in creeping
+        ]
 
     def _take_unrelated(self, finding: Finding, swept: Sequence[int]) -> list[Change]:
         """Takes out the changes that further results have put down to another commit."""
