@@ -62,13 +62,15 @@ class PackedGemm {
     on_threads<kFloats>(double(g.m) * g.n * g.k, [&](int thread, int threads, float* buffer) {
       const int across = threads_across(g.m, g.n, threads);
       const Range rows = part({0, g.m}, thread / across, threads / across, kRows);
-      const Range cols = part({0, g.n}, thread % across, across, kCols);
+      const Range cols = part({0, g.n}, thread % across, across, kSplitCols);
       if (rows.size() > 0 && cols.size() > 0) multiply_rectangle(g, rows, cols, buffer);
     });
   }
 
  private:
   static constexpr int kRows = kBlocking.rows, kCols = kBlocking.vectors * Simd::kWidth;
+  // Threads divide c's columns at multiples of this: a wide panel would make their shares uneven.
+  static constexpr int kSplitCols = std::min(kCols, 2 * kLine);
   static_assert((kRows + 1) * kBlocking.vectors + 1 <= Simd::kRegisters,
                 "the tile does not fit in registers");
   static_assert(kBlocking.block_n % kCols == 0, "BLOCK_N must be a whole number of panels");
@@ -79,7 +81,7 @@ class PackedGemm {
   static int threads_across(int m, int n, int threads) {
     const auto cost = [&](int across) {
       const long rows = long(ceil_div(ceil_div(m, kRows), threads / across)) * kRows;
-      return (rows + 32) * ceil_div(ceil_div(n, kCols), across);
+      return (rows + 32) * ceil_div(ceil_div(n, kSplitCols), across);
     };
     int best = 1;
     for (int across = 2; across <= threads; ++across)
