@@ -121,7 +121,8 @@ def test_the_grid_is_the_smallest_that_needs_no_further_round(plan, tiles, avail
 @given(tiles=st.integers(1, 200), steps=st.integers(1, 300))
 def test_stream_k_does_each_step_once_and_a_tile_awaits_just_its_helpers(plan, tiles, steps):
     everything = records(Piece, plan.pieces, tiles, steps)
-    assert everything or not 0 < tiles % 66 <= 50 or steps < 200
+    # With only one or two of the 66 workers idle, each would have too many tiles to help.
+    assert everything or tiles % 66 in (0, 64, 65) or steps < 200
     for _, group in itertools.groupby(everything, lambda piece: piece.schedule):
         pieces = sorted(group, key=lambda piece: (piece.tile, piece.start))
         by_tile = [list(its) for _, its in itertools.groupby(pieces, lambda piece: piece.tile)]

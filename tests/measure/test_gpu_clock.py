@@ -95,7 +95,9 @@ def test_the_hosts_time_stays_out_of_device_time(stream, clock, host_s, cold):
     assert kernel.pace.call_s > host_s
     assert clock.each([(kernel, 0)] * 450, cold) == pytest.approx([6 * US] * 450)
     assert stream.flushes == 450 * cold
-    assert [clock.burst(kernel, 0, 450, steady=each) for each in (False, True)] == pytest.approx([6 * US] * 2)
+    assert [clock.burst(kernel, 0, 450, min_idle=each) for each in (False, True)] == pytest.approx(
+        [6 * US] * 2
+    )
 
 
 @pytest.mark.parametrize("host_s", [5 * US, 80 * US])
@@ -158,11 +160,11 @@ def test_a_long_kernel_runs_with_no_pauses_when_sustained(stream, clock):
     assert stream.host - started == pytest.approx(500 * 200 * US, rel=2e-3)
 
 
-def test_the_steady_load_has_no_edge_where_a_kernel_becomes_longer_than_its_call(stream, clock):
-    def busy_share(device_us, steady):
+def test_with_min_idle_the_load_does_not_jump_where_a_kernel_becomes_longer_than_its_call(stream, clock):
+    def busy_share(device_us, min_idle):
         kernel = candidate(stream, clock, device_us * US, 20 * US)
         started = stream.host
-        assert clock.burst(kernel, 0, 2000, steady=steady) == pytest.approx(device_us * US)
+        assert clock.burst(kernel, 0, 2000, min_idle=min_idle) == pytest.approx(device_us * US)
         return 2000 * device_us * US / (stream.host - started)
 
     shares = [busy_share(device_us, True) for device_us in range(4, 70)]

@@ -42,8 +42,8 @@ class MadeUpClock(Clock):
             times.append(self._launch(*turn))
         return times
 
-    def burst(self, candidate, first, count, steady):
-        self.host_times.add((candidate.pace.host_s, steady))
+    def burst(self, candidate, first, count, min_idle):
+        self.host_times.add((candidate.pace.host_s, min_idle))
         return sum(self._launch(candidate, first + n) for n in range(count)) / count
 
     def rest(self):
@@ -210,6 +210,7 @@ def test_the_kernel_that_is_slower_to_call_gets_no_more_rest_when_sustained(time
 def test_a_gpu_takes_the_newest_version_unless_asked_and_a_cpu_keeps_its_series():
     assert Protocol.of(GPU).name == "paired/cold/normal/v3"
     timers = ("paired", "paired/v2", "sustained", "sustained/v2")
+    assert [Protocol.of(GPU, timer).version for timer in timers] == [3, 2, 3, 2]
     assert [Protocol.of(get_backend("rocm"), timer).version for timer in timers] == [3, 2, 3, 2]
     assert Protocol.of(GPU, "paired/v1").name == "paired/cold/normal/v1"
     assert Protocol.of(CPU).name == Protocol.of(CPU, "paired/v1").name == "paired/hot/normal/v1"

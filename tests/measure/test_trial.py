@@ -44,7 +44,7 @@ class WrongStreamClock(CpuClock):
     def pace(self, launch, call_s):
         return Pace(5e-6, 4e-6, 250e-6)
 
-    def burst(self, candidate, first, count, steady):
+    def burst(self, candidate, first, count, min_idle):
         return 5e-6
 
 

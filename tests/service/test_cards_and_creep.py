@@ -133,7 +133,9 @@ def test_the_drop_at_the_end_of_a_real_history_is_found(shared, cli):
     [(True, 2, None, True), (False, 2, None, False), (True, 1, None, False), (True, 3, 13, False)],
     ids=["confirming", "not confirming", "one shape of three", "identical code"],
 )
-def test_a_faint_drop_is_suspected_only_if_it_will_be_measured(precise, confirming, slowed, code, suspected):
+def test_a_marginal_drop_is_suspected_only_if_it_will_be_measured(
+    precise, confirming, slowed, code, suspected
+):
     precise.noise, precise.sizes = 0, (1024, 2048, 4096)
     for number in range(14):
         precise.sweep(500 * (1 + 0.0005 * (-1) ** number))

@@ -162,11 +162,11 @@ class GpuClock(Clock):
         torch.cuda.synchronize()
         return [start.elapsed_time(end) / 1e3 for start, end in zip(events[::2], events[1::2], strict=True)]
 
-    def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int, *, min_idle: bool = False) -> float:
         pace = candidate.pace
         # A kernel that outruns the host is queued a part at a time, behind a hold of `lag_s` for each launch.
         host_s = HOST_MARGIN * pace.host_s
-        if steady:
+        if min_idle:
             lag_s = max(0.0, host_s - max(0.0, pace.device_s - _LAUNCH_GAP_S))
         else:
             lag_s = host_s if 2 * host_s > pace.device_s else 0.0
@@ -178,7 +178,7 @@ class GpuClock(Clock):
                 total += sum(self.each([(candidate, buffers) for buffers in sets], cold=False))
                 continue
             start, end = self._events(2)
-            self.hold(max(lag_s * len(sets), host_s) + _BOOKKEEPING_S + _HOST_STALL_S * steady)
+            self.hold(max(lag_s * len(sets), host_s) + _BOOKKEEPING_S + _HOST_STALL_S * min_idle)
             start.record()
             for buffers in sets:
                 candidate.launch(buffers)

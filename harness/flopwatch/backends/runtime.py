@@ -79,10 +79,10 @@ class Clock(ABC):
         """The device time of each launch, after a GPU idles for `idle_s`, and empties its cache if `cold`."""
 
     @abstractmethod
-    def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int, *, min_idle: bool = False) -> float:
         """The typical time of `count` launches back to back, on buffer sets `first` onwards.
 
-        A GPU idles while the host queues short launches. If `steady`, it idles no longer than it must.
+        A GPU idles while the host queues short launches. If `min_idle`, it idles no longer than it must.
         """
 
     def overhead_s(self) -> float:

@@ -26,7 +26,7 @@ class _NoClock(Clock):
     def each(self, turns: Sequence[tuple[Candidate, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
         raise Unsupported(_NO_SPEED)
 
-    def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int, *, min_idle: bool = False) -> float:
         raise Unsupported(_NO_SPEED)
 
 

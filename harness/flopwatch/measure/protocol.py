@@ -8,7 +8,7 @@ from flopwatch.core.errors import InputError, suggest
 # A change to a timer that can move a number makes a new version, whose series start anew. The old version
 # stays, so that its series can go on and its findings be confirmed.
 VERSIONS = {"paired": (1, 2, 3), "sustained": (2, 3)}
-# The newest version that each backend has. A timer that began later is at its first.
+# The newest version that each backend has. A timer with no version that low uses its lowest.
 _NEWEST = {"cpu": 1, "cuda": 3, "rocm": 3}
 CACHES = ("cold", "hot")
 
@@ -65,7 +65,7 @@ class Protocol:
         return self.timer == "paired" and self.version >= 2
 
     @property
-    def steady(self) -> bool:
+    def min_idle(self) -> bool:
         """Whether a GPU idles between short launches as little as it can, and for both kernels alike."""
         return self.timer == "sustained" and self.version >= 3
 

@@ -28,15 +28,15 @@ class _Window(NamedTuple):
 class Sustained:
     """The sustained timer. `burst` gives the mean time of that many launches in a row."""
 
-    def __init__(self, clock: Clock, burst: Callable[[Candidate, int], float], *, steady: bool) -> None:
-        self._clock, self._burst, self._steady = clock, burst, steady
+    def __init__(self, clock: Clock, burst: Callable[[Candidate, int], float], *, min_idle: bool) -> None:
+        self._clock, self._burst, self._min_idle = clock, burst, min_idle
 
     def blocks(
         self, candidates: Sequence[Candidate], order: Sequence[int], budget_s: float | None
     ) -> list[Block]:
         """Long turns, in rounds of `order`. One round does if each kernel's windows agree."""
-        if self._steady:
-            candidates = _with_one_host_time(candidates)
+        if self._min_idle:
+            candidates = _paced_by_slowest_call(candidates)
         budget_s = budget_s or (8 if self._clock.interleaves else 4) * _PERIOD_S
         turn_s = max(2 * _WINDOW_S, min(_PERIOD_S, budget_s / 4))
         round_s = 2 * sum(max(turn_s, candidate.pace.device_s) for candidate in candidates)
@@ -56,7 +56,7 @@ class Sustained:
 
     def _launch_s(self, candidate: Candidate, device_s: float) -> float:
         """How long a launch takes in a row of them: the host may be the slower one."""
-        host_s = (HOST_MARGIN if self._steady else 2) * candidate.pace.host_s
+        host_s = (HOST_MARGIN if self._min_idle else 2) * candidate.pace.host_s
         return max(device_s, host_s * self._clock.interleaves)
 
     def _turn(self, candidate: Candidate, left_s: float) -> list[_Window]:
@@ -85,8 +85,8 @@ class Sustained:
                 return
 
 
-def _with_one_host_time(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Gives all the longest host time. Otherwise the slower call would idle more, at a higher clock."""
+def _paced_by_slowest_call(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Paces each by the slowest call. Else that kernel would idle more, and so run at a higher clock."""
     host_s = max((each.pace.host_s for each in candidates if not each.pace.blocking), default=0.0)
     return [
         each if each.pace.blocking else replace(each, pace=replace(each.pace, host_s=host_s))

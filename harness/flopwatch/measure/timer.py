@@ -82,7 +82,7 @@ class Timer:
         """Times two kernels against each other, or one alone."""
         if self._protocol.timer == "sustained":
             order = self._order(len(candidates))
-            sustained = Sustained(self._clock, self._burst, steady=self._protocol.steady)
+            sustained = Sustained(self._clock, self._burst, min_idle=self._protocol.min_idle)
             return Timing(sustained.blocks(candidates, order, self._protocol.budget_s))
         block_s = 2 * sum(candidate.pace.device_s for candidate in candidates)
         share = 1.0 if len(candidates) == 2 else 0.25
@@ -200,7 +200,7 @@ class Timer:
             yield [_means(order, times)]
 
     def _burst(self, candidate: Candidate, count: int) -> float:
-        return self._clock.burst(candidate, self._sets(count), count, steady=self._protocol.steady)
+        return self._clock.burst(candidate, self._sets(count), count, min_idle=self._protocol.min_idle)
 
 
 def _means(order: Sequence[int], times: Sequence[float]) -> list[float]:

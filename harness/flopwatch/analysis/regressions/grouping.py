@@ -18,7 +18,6 @@ from flopwatch.analysis.regressions.detect import (
     read_series,
     span,
 )
-from flopwatch.analysis.regressions.faint_drops import faint_drops
 from flopwatch.analysis.regressions.findings import (
     Shapes,
     is_proven,
@@ -28,6 +27,7 @@ from flopwatch.analysis.regressions.findings import (
     severity,
 )
 from flopwatch.analysis.regressions.jumps import shared_drops
+from flopwatch.analysis.regressions.marginal_drops import marginal_drops
 from flopwatch.analysis.regressions.points import (
     AnalysisScope,
     Span,
@@ -202,9 +202,9 @@ class FindingUpdater:
             significant = _significant_variants(group, histories)
             self._new += [(change, change.variant in significant) for change in group.changes]
         if self._confirming:
-            self._new += [(change, True) for change in self._new_faint_drops(histories)]
+            self._new += [(change, True) for change in self._new_marginal_drops(histories)]
 
-    def _new_faint_drops(self, histories: Sequence[History]) -> list[Change]:
+    def _new_marginal_drops(self, histories: Sequence[History]) -> list[Change]:
         """Those of variants that have no change at that commit, and no recent one that may become a creep."""
         known = [known for each in histories for known in self._known[each.series]]
         seen = [each.change for each in known] + [change for change, significant in self._new if significant]
@@ -213,7 +213,7 @@ class FindingUpdater:
         creeping = {k.change.variant for k in known if k.may_creep and k.change.bad.commit in recent}
         return [
             c
-            for c in faint_drops(histories)
+            for c in marginal_drops(histories)
             if (c.variant, c.bad.commit) not in reported and c.variant not in creeping
         ]
 

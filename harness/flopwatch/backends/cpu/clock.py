@@ -43,7 +43,7 @@ class CpuClock(Clock):
     def each(self, turns: Sequence[tuple[Candidate, int]], cold: bool, idle_s: float = 0.0) -> list[float]:
         return [_timed(candidate.launch, buffers) for candidate, buffers in turns]
 
-    def burst(self, candidate: Candidate, first: int, count: int, *, steady: bool = False) -> float:
+    def burst(self, candidate: Candidate, first: int, count: int, *, min_idle: bool = False) -> float:
         return statistics.median(_timed(candidate.launch, buffers) for buffers in range(first, first + count))
 
     def rest(self) -> None:

@@ -1,4 +1,4 @@
-"""Drops in the newest night that are too faint for a finding, and still worth measuring again."""
+"""Drops in the newest night that are too near the noise for a finding, and worth measuring again."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,7 @@ _NOISE_POINTS = 24
 _REFERENCE_POINTS = 5
 
 
-def _faint_drop(history: History) -> Change | None:
+def _marginal_drop(history: History) -> Change | None:
     points = timed_points(history.points)[-_NOISE_POINTS:]
     if len(points) <= ENOUGH_POINTS or points[-1] is not history.points[-1]:
         return None
@@ -37,11 +37,11 @@ def _faint_drop(history: History) -> Change | None:
     return change_between(history, "slower", good, bad, speedup=math.exp(-drop), before=before, unproven=True)
 
 
-def faint_drops(histories: Sequence[History]) -> Iterator[Change]:
+def marginal_drops(histories: Sequence[History]) -> Iterator[Change]:
     """Those of the variants whose code changed, and of whose series at least half show one."""
     by_variant: dict[str, list[Change | None]] = defaultdict(list)
     for history in histories:
-        by_variant[history.variant].append(_faint_drop(history))
+        by_variant[history.variant].append(_marginal_drop(history))
     for its in by_variant.values():
         if 2 * len(found := list(filter(None, its))) >= len(its):
             yield from found
