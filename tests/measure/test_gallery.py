@@ -93,3 +93,23 @@ def test_the_vendor_library_passes_in_every_dtype(executor, tmp_path):
             measurement = executor.measure(WorkerJob(target, None, problem, protocol))
             assert measurement.status == "ok", (dtype, k, measurement.reason)
             assert measurement.baselines, (dtype, k, measurement.reason)
+
+
+WITH_PARAMETERS = """
+import torch
+
+one = torch.ones((), requires_grad=True)
+(2 * one).backward()
+
+def gemm(a, b, c):
+    torch.mm(a * one, b.T, out=c)
+"""
+
+
+@pytest.mark.parametrize("executor", ["cpu"], indirect=True, scope="module")
+def test_gradients_are_on_while_a_kernel_is_imported_and_off_while_it_is_called(executor, tmp_path):
+    (tmp_path / "layer.py").write_text(WITH_PARAMETERS)
+    target = Target("layer", tmp_path / "layer.py", "layer", "gemm")
+    problem = Problem(dict.fromkeys("mnk", 32), "fp32", "fp32", "nk")
+    measurement = executor.measure(WorkerJob(target, None, problem, None))
+    assert measurement.status == "ok", measurement.reason

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from flopwatch.backends.runtime import Runtime
 from flopwatch.build.binary import keep_apart
 from flopwatch.build.target import Target, make_jit_folder
@@ -79,10 +81,11 @@ class LoadedBuild:
         # Only now do its folders come first: later, a profile.py there would hide Python's from torch.
         sys.path[:0] = search
         try:
-            for name, path in target.modules.items():
-                module = stand_ins.get(name) or _execute(f"{package.__name__}.{name}", path)
-                self.side.modules[name] = sys.modules[name] = module
-            self.module = _execute(f"{package.__name__}.{target.module}", target.path)
+            with torch.enable_grad():
+                for name, path in target.modules.items():
+                    module = stand_ins.get(name) or _execute(f"{package.__name__}.{name}", path)
+                    self.side.modules[name] = sys.modules[name] = module
+                self.module = _execute(f"{package.__name__}.{target.module}", target.path)
         finally:
             for folder in filter(sys.path.__contains__, search):
                 sys.path.remove(folder)

@@ -2,7 +2,6 @@
 
 import platform
 import traceback
-from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
@@ -52,13 +51,10 @@ def _failure(error: Exception) -> Measurement:
 
 
 def run_job(job: WorkerJob, runtime: Runtime) -> Measurement:
-    kernel = partial(load_kernel, runtime=runtime)
     try:
-        subject, *baselines = map(kernel, (job.subject, *job.baselines))
-    except LoadFailure as failure:
-        return Measurement("build_failed", str(failure))
-    try:
+        # A build starts with the switches of the moment when it is loaded.
         with torch.no_grad():
+            subject, *baselines = (load_kernel(each, runtime) for each in (job.subject, *job.baselines))
             return try_kernel(
                 runtime,
                 _operation(job.operation),
@@ -74,6 +70,8 @@ def run_job(job: WorkerJob, runtime: Runtime) -> Measurement:
                 screening=job.screening,
                 seed=job.seed,
             )
+    except LoadFailure as failure:
+        return Measurement("build_failed", str(failure))
     except Exception as error:
         return _failure(error)
     finally:
