@@ -100,6 +100,17 @@ def test_a_short_kernel_and_a_second_baseline_get_less_time():
     assert seconds(1e-3, minor=True) < seconds(1e-3) / 3
 
 
+def test_stalls_that_hit_a_seventh_of_short_launches_hardly_widen_the_interval():
+    def samples(stall):
+        clock = MadeUpClock(noise=0.02)
+        clock.slowdown = lambda *_: 1 + stall * (clock.random.random() < 1 / 7)
+        timing = race(clock, Protocol.of(GPU, budget_s=0.05), 10e-6, 20e-6)
+        assert timing.figure.value == pytest.approx(2, rel=0.01)
+        return timing.figure.half_width
+
+    assert samples(0.5) < 2 * samples(0.0)
+
+
 def test_a_clock_that_is_still_rising_is_left_out():
     timing = race(MadeUpClock(lambda now, _: 1 + max(0, 1 - now / 0.15)), PAIRED)
     assert max(timing.samples(0)) == pytest.approx(1e-3, rel=0.01)

@@ -19,7 +19,7 @@ from flopwatch.measure.protocol import Protocol
 from flopwatch.measure.sustained import Sustained
 from flopwatch.measure.timing import Block, Timing
 
-_MOST_BLOCKS = 600
+_MOST_BLOCKS = 1200
 _FEWEST_BLOCKS = 3
 # A block that would take longer than this has one launch of each kernel, and no warm-up.
 _SLOW_BLOCK_S = 0.5
@@ -28,10 +28,10 @@ _QUICK_S = 0.1
 # The share of the budget for a timing that no verdict rests on: a kernel alone, or a second baseline.
 _MINOR_SHARE = 0.2
 
-# A GPU's ratio is sampled until it is known to this share. Memory's refresh moves each launch by some 300 ns,
-# so a short launch needs many samples: unless a budget is given, less is asked of it.
+# A GPU's ratio is sampled until it is known to this share. Each launch varies by some 300 ns, so a short
+# launch needs many samples: unless a budget is given, less is asked of it.
 _GPU_PRECISION = 0.0004
-_SHORT_LAUNCH_PRECISION = 0.003
+_SHORT_LAUNCH_PRECISION = 0.0028
 SHORT_LAUNCH_S = 100e-6
 # The default budget is the time of this many blocks' launches, within these limits.
 _BUDGET_BLOCKS = 1200
@@ -107,7 +107,7 @@ class Timer:
         if warm_up_s:
             _, turns, idle_s = self._plan(candidates, warm_up_s)
             self._clock.run(turns, self._cold, idle_s)
-        batches = self._interleaved(candidates, min(_BATCH_S, stopping.budget_s / 3))
+        batches = self._interleaved(candidates, min(_BATCH_S, stopping.budget_s / 3), halved=is_short)
         return self._sample(batches, stopping, min(_RECOVERY_S, waiting_s / 2))
 
     def race(self, candidates: Sequence[Candidate], budget_s: float) -> list[float]:
@@ -158,11 +158,21 @@ class Timer:
         on_one_set = zip(orders, self._sets, strict=False)
         return orders, [(candidates[who], buffers) for order, buffers in on_one_set for who in order], idle_s
 
-    def _interleaved(self, candidates: Sequence[Candidate], batch_s: float) -> Iterator[list[Block]]:
+    def _interleaved(
+        self, candidates: Sequence[Candidate], batch_s: float, *, halved: bool = False
+    ) -> Iterator[list[Block]]:
+        """If `halved`, each half of a block is a sample of its own.
+
+        That suits short launches. They meet no drift, but an H100 stalls for 0.7 us every 100 us, and a
+        trimmed mean can leave the stalled launches out only while they spoil few of the samples.
+        """
         while True:
             orders, turns, idle_s = self._plan(candidates, batch_s)
             # The first launch after a pause runs on a more rested device, so it is not a sample.
             times = iter(self._clock.each([self._random.choice(turns), *turns], self._cold, idle_s)[1:])
+            if halved:
+                count = len(candidates)
+                orders = [half for order in orders for half in (order[:count], order[count:])]
             yield [_means(order, [next(times) for _ in order]) for order in orders]
 
     def _in_turns(self, candidates: Sequence[Candidate]) -> Iterator[list[Block]]:
