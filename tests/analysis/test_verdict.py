@@ -28,7 +28,7 @@ CASES = {
     "both fell 350 times": (stored(500 / 350, baseline=600 / 350), "slower", 1 / 350),
     "the library gained, and the kernel lost": (stored(450, baseline=648), "slower", 0.9),
     "only the library gained": (stored(494.5, baseline=657), "same", 0.989),
-    "the figures disagree": (stored(570, baseline=795), "unsure", 0.9925),
+    "the figures disagree": (stored(570, baseline=795), "unsure", 1),
     "both fell a tenth on a busy CPU": (stored(450, baseline=540, flags=["busy_cpu"]), "same", 1),
     "a busy CPU and no baseline": (stored(450, baseline=None, flags=["busy_cpu"]), "unsure", 0.9),
     "another library": (stored(500, baseline=700, version="2"), "same", 1),
@@ -69,3 +69,14 @@ def test_a_kernel_is_never_blamed_for_much_more_or_much_less_than_it_lost(speed,
     if found.verdict == "slower":
         assert found.change.factor() == pytest.approx(speed / 500, rel=0.07)
     assert found.verdict == "slower" or speed > 500 * 0.93
+
+
+@given(st.floats(0.5, 2), st.floats(0.5, 2), st.floats(1, 2), st.sampled_from([0.003, 0.03]))
+def test_against_one_baseline_a_faster_kernel_never_leaves_room_for_a_large_loss(
+    baseline, speed, gain, spread
+):
+    def least(share):
+        head = stored(500 * share, baseline=600 * baseline, spread=spread)
+        return judge(stored(500), head).change.factor(-1)
+
+    assert least(speed * gain) > min(least(speed), 0.85) * 0.999

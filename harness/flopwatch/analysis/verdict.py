@@ -149,8 +149,9 @@ def kernel_change(own: Speed, ratio: Speed | None, *, same_code: bool = False) -
     if own.factor(1) < 1 / drift:
         return "time", own
     if own.differs() and ratio.differs() and own.log * ratio.log < 0:
-        ends = [each.log + side * (each.margin or 0) for each in (own, ratio) for side in (-1, 1)]
-        return "time", Speed((min(ends) + max(ends)) / 2, (max(ends) - min(ends)) / 2)
+        # They show no change in common, and the smaller of the two is in doubt.
+        doubt = min(abs(own.log), abs(ratio.log), math.log(_MACHINE_DRIFT))
+        return "time", Speed(0.0, doubt + (own.margin or 0))
     if own.factor(-1) > drift or abs(own.log) < abs(ratio.log):
         return "time", own
     return "ratio", ratio

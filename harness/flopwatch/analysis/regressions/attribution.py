@@ -82,20 +82,29 @@ class SpeedSeries:
             smallest, search = SMALLEST_STEP, search._replace(confirming=False)
 
     def _blame(self, signal: Signal, around: tuple[int, Step, int], new_code: bool) -> tuple[Kind, float]:
-        """Whose step it is, and its size."""
-        size, own, is_second = signal.size(*around), self._own.size(*around), signal is not self._signals[0]
-        they_moved, we_moved = (
+        """Whose step it is, and its size. The step was found in `signal`: the own speed, or the ratio."""
+        size, own = signal.size(*around), self._own.size(*around)
+        baseline_moved, kernel_moved = (
             abs(each.size(*around)) > max(3 * each.standard_error(*around), abs(size) / 3)
             for each in (self._baseline, self._own)
         )
+        # A step that the first signal did not show is in one figure only, so the baseline must have moved.
+        suspects_baseline = baseline_moved or signal is not self._signals[0]
         if signal is self._own:
-            if (they_moved or is_second) and abs(self._ratio.size(*around)) < abs(own) / 2:
+            if suspects_baseline and abs(self._ratio.size(*around)) < abs(own) / 2:
                 return "environment", own
-        elif not we_moved and (they_moved or is_second) and abs(size) >= SMALLEST_STEP:
+        elif suspects_baseline and not kernel_moved and abs(size) >= SMALLEST_STEP:
             return "baseline", -size
-        elif they_moved:
-            size = kernel_change(Speed(own, margin=0), Speed(size, margin=0))[1].log if new_code else own
-        return ("environment" if not new_code else "slower" if size < 0 else "faster"), size
+        elif baseline_moved and not new_code:
+            size = own
+        elif baseline_moved:
+            _, shown_by_both = kernel_change(Speed(own, margin=0), Speed(size, margin=0))
+            if shown_by_both.log == 0:
+                return "baseline", own - size
+            size = shown_by_both.log
+        if not new_code:
+            return "environment", size
+        return "slower" if size < 0 else "faster", size
 
     def _change(self, signal: Signal, start: int, step: Step, end: int) -> Iterator[Change]:
         points, places = self._points, range(step.first, step.last + 1)
