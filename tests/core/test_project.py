@@ -59,6 +59,21 @@ def test_two_projects_of_one_repository_have_two_names_and_one_alone_keeps_its_n
     assert (name("a/bench"), name("b/bench")) == ("gemms", "other")
 
 
+def test_folders_with_a_variant_of_one_name_are_two_projects(repo, tmp_path):
+    def names(*folders):
+        repo.commit("variants")
+        return [Project.find(tmp_path / folder / "kernels").name for folder in folders]
+
+    repo.git("remote", "add", "origin", "git@example.org:team/gemms.git")
+    write_variant(tmp_path / "a", "one")
+    write_variant(tmp_path / "b", "two")
+    write_variant(tmp_path / "c", "one", backend="cuda")
+    assert names("a", "b", "c") == ["gemms"] * 3
+    write_variant(tmp_path / "b", "one")
+    write_variant(tmp_path, "one")
+    assert names("a", "b", "c", ".") == ["gemms/a/kernels", "gemms/b/kernels", "gemms", "gemms"]
+
+
 def test_no_character_that_reorders_a_line_reaches_the_terminal():
     reordering = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
     text = "".join(c for c in map(chr, range(0x3000)) if unicodedata.bidirectional(c) in reordering)

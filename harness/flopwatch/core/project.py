@@ -1,6 +1,7 @@
 """A project: a repository of kernels, its flopwatch.toml, and the state of its tree."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -67,15 +68,35 @@ def kernels_folder(root: Path, settings: Settings) -> Path:
     return root if len(found) > 1 else next(iter(found), folder)
 
 
+def _manifests_outside(kernels: Path, repository: Repository) -> list[Path]:
+    listing = repository.ask("ls-files", "-z", f":(glob)**/{MANIFEST}") or ""
+    paths = (repository.root / path for path in listing.split("\0") if path)
+    return [path for path in paths if not path.is_relative_to(kernels)]
+
+
 def _shares_repository(root: Path, kernels: Path, repository: Repository) -> bool:
     """Whether the repository holds the variants of another project that has no `name`."""
-    listing = repository.ask("ls-files", "-z", f":(glob)**/{MANIFEST}") or ""
-    folders = {(repository.root / path).parent for path in listing.split("\0") if path}
-    for other in {project_root(folder) for folder in folders if not folder.is_relative_to(kernels)} - {root}:
+    for other in {project_root(path.parent) for path in _manifests_outside(kernels, repository)} - {root}:
         with suppress(InputError):
             if not read_settings(other).name:
                 return True
     return False
+
+
+def _variant_names(paths: Iterable[Path]) -> set[str]:
+    """Each with its backend. Discovery says what is wrong with a broken manifest."""
+    names = set()
+    for path in paths:
+        with suppress(InputError, TypeError):
+            top = {"name": path.parent.name, "backend": None} | read_toml(path)
+            names |= {"{backend} {name}".format_map(top | table) for table in top.get("variant", [{}])}
+    return names
+
+
+def _repeats_a_variant(root: Path, kernels: Path, repository: Repository) -> bool:
+    """Whether a variant under `kernels` has the name of another under `root`, whose series it would join."""
+    others = (path for path in _manifests_outside(kernels, repository) if project_root(path.parent) == root)
+    return not _variant_names(others).isdisjoint(_variant_names(manifests(kernels)))
 
 
 def _default_name(root: Path, kernels: Path, repository: Repository | None) -> str:
@@ -113,6 +134,9 @@ class Project:
             folder = bundled("kernels")
         repository = Repository.find(root)
         name = settings.name or _default_name(root, folder, repository)
+        is_further = given and given != (root / settings.kernels).resolve() and not settings.name
+        if is_further and repository and _repeats_a_variant(root, folder, repository):
+            name = "/".join([name, *folder.relative_to(root).parts])
         return cls(
             name, root, settings, folder, repository, bool(given) or "kernels" in settings.model_fields_set
         )
