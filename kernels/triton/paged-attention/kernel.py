@@ -13,7 +13,8 @@ import triton.language as tl
 from triton_target import compute_units
 
 LOWEST = tl.constexpr(-1e30)
-JOINED_AT_ONCE = 2048
+# One warp joins this many partial sums at once, of up to this many parts.
+JOINED_AT_ONCE, MOST_JOINED_PARTS = 2048, 128
 
 
 @triton.jit
@@ -28,6 +29,11 @@ def step_spans(lengths, batch, parts, most_batch: tl.constexpr, block_keys: tl.c
 @triton.jit
 def element(values, index):
     return tl.sum(tl.where(tl.arange(0, values.shape[0]) == index, values, 0))
+
+
+@triton.jit
+def pages_of(tokens, table_row, table_width, page: tl.constexpr):
+    return tl.load(table_row + tl.minimum(tokens // page, table_width - 1))
 
 
 @triton.jit(do_not_specialize=["batch", "table_width"])
@@ -49,13 +55,18 @@ def attend_to_pages(
         queries = tl.load(q + rows[:, None] * head_dim + depth, is_head[:, None], other=0.0)
         peak, total = tl.full((block_heads,), LOWEST, tl.float32), tl.zeros((block_heads,), tl.float32)
         sums = tl.zeros((block_heads, head_dim), tl.float32)
-        for first in range(tl.maximum(first_step - start, 0) * block_keys, end, block_keys):
-            tokens = tl.minimum(first + keys, end - 1)
-            pages = tl.load(page_table + sequence * table_width + tokens // page).to(tl.int64)
-            places = ((pages * page + tokens % page) * kv_heads + kv_head)[:, None] * head_dim + depth
-            its_keys, its_values = tl.load(k_cache + places), tl.load(v_cache + places)
-            scores = tl.dot(queries, its_keys.T) * scale
-            scores = tl.where((first + keys < end)[None, :], scores, -float("inf"))
+        table_row, begin = page_table + sequence * table_width, tl.maximum(first_step - start, 0) * block_keys
+        pages = pages_of(begin + keys, table_row, table_width, page)
+        for first in range(begin, end, block_keys):
+            tokens = first + keys
+            places = ((pages.to(tl.int64) * page + tokens % page) * kv_heads + kv_head)[
+                :, None
+            ] * head_dim + depth
+            its_keys = tl.load(k_cache + places, (tokens < end)[:, None], other=0.0)
+            its_values = tl.load(v_cache + places, (tokens < end)[:, None], other=0.0)
+            # The next step's pages are on their way during this step's products.
+            pages = pages_of(tokens + block_keys, table_row, table_width, page)
+            scores = tl.where((tokens < end)[None, :], tl.dot(queries, its_keys.T) * scale, -float("inf"))
             new_peak = tl.maximum(peak, tl.max(scores, 1))
             weights, fade = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
             total, peak = total * fade + tl.sum(weights, 1), new_peak
@@ -71,21 +82,22 @@ def join_parts(
     part_sums, part_lse, lengths, o, batch, heads, parts, head_dim: tl.constexpr, most_batch: tl.constexpr,
     block_keys: tl.constexpr, block_parts: tl.constexpr, block: tl.constexpr,
 ):  # fmt: skip
-    """Each program has `block` of one sequence's outputs."""
-    sequence, places = tl.program_id(1), tl.program_id(0) * block + tl.arange(0, block)
+    """Each program is one warp, with `block` outputs of one head."""
+    row, depth = tl.program_id(0), tl.program_id(1) * block + tl.arange(0, block)
+    sequence = row // heads
     starts, ends, share = step_spans(lengths, batch, parts, most_batch, block_keys)
-    end, inside = tl.cdiv(element(ends, sequence), share), places < heads * head_dim
-    peak = tl.full((block,), LOWEST, tl.float32)
-    total, sums = tl.zeros_like(peak), tl.zeros_like(peak)
+    end = tl.cdiv(element(ends, sequence), share)
+    peak, total, sums = LOWEST.value, 0.0, tl.zeros((block,), tl.float32)
     for first in range(element(starts, sequence) // share, end, block_parts):
-        each = first + tl.arange(0, block_parts)[:, None]
-        slots, wanted = (each + sequence) * heads * head_dim + places[None, :], (each < end) & inside[None, :]
-        lse = tl.load(part_lse + slots // head_dim, wanted, other=-float("inf"))
-        new_peak = tl.maximum(peak, tl.max(lse, 0))
-        weights, fade = tl.exp2(lse - new_peak[None, :]), tl.exp2(peak - new_peak)
-        total, peak = total * fade + tl.sum(weights, 0), new_peak
-        sums = sums * fade + tl.sum(tl.load(part_sums + slots, wanted, other=0.0) * weights, 0)
-    tl.store(o + sequence * heads * head_dim + places, (sums / total).to(o.dtype.element_ty), inside)
+        each = first + tl.arange(0, block_parts)
+        slots, wanted = row + each * heads, each < end
+        its_sums = tl.load(part_sums + slots[:, None] * head_dim + depth[None, :], wanted[:, None], other=0.0)
+        lse = tl.load(part_lse + slots, wanted, other=-float("inf"))
+        new_peak = tl.maximum(peak, tl.max(lse))
+        weights, fade = tl.exp2(lse - new_peak), tl.exp2(peak - new_peak)
+        total, peak = total * fade + tl.sum(weights), new_peak
+        sums = sums * fade + tl.sum(its_sums * weights[:, None], 0)
+    tl.store(o + row * head_dim + depth, (sums / total).to(o.dtype.element_ty))
 
 
 def paged_attention(
@@ -110,19 +122,9 @@ def paged_attention(
         num_warps=tune["WARPS"], num_stages=tune["STAGES"],
     )  # fmt: skip
     # The more parts a sequence has, the fewer of its outputs one program joins.
-    block_parts = min(triton.next_power_of_2(parts // batch + 2), 64)
-    block = JOINED_AT_ONCE // block_parts
-    join_parts[triton.cdiv(heads * head_dim, block), batch](
-        part_sums,
-        part_lse,
-        lengths,
-        o,
-        batch,
-        heads,
-        parts,
-        head_dim,
-        most_batch,
-        block_keys,
-        block_parts,
-        block,
-    )
+    block_parts = min(triton.next_power_of_2(2 * parts // batch + 2), MOST_JOINED_PARTS)
+    block = min(JOINED_AT_ONCE // block_parts, head_dim)
+    join_parts[batch * heads, head_dim // block](
+        part_sums, part_lse, lengths, o, batch, heads, parts, head_dim, most_batch, block_keys,
+        block_parts, block, num_warps=1,
+    )  # fmt: skip
