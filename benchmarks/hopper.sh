@@ -32,7 +32,7 @@ step_serving_sizes() {
 # PYTHONPATH must hold Liger and AITER, as the script describes.
 step_others() { python3 -m benchmarks.other_kernels cuda; }
 step_calls() { timeout 300 python3 -m pytest -v --tb=short -m gpu tests/variants/test_calls.py; }
-step_top() { python3 benchmarks/ladder/table.py "${SEED:-20261230}"; }
+step_top() { python3 benchmarks/ladder/table.py "${SEED:-1231}"; }
 step_rungs() (
     cd benchmarks/ladder || exit
     rungs() { flopwatch run --no-store --budget 0.1 --shape "$1" "${@:2}"; }

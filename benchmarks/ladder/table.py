@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from flopwatch.core.formatting import format_shape
+
 # The model's width, heads, heads of keys, a head's size, the MLP's width, and the GPUs that share a layer.
 DENSE = {
     "Qwen3-14B": (5120, 40, 8, 128, 17408, 1),
@@ -111,7 +113,8 @@ def main(seed, *rows):
             )
             ratio = statistics.geometric_mean(each["best_ratio"] for each in its)
             print(
-                f"| `{name}` | {len(its)} | {ratio:.2f} | {worst['best_ratio']:.2f} at {worst['shape']} "
+                f"| `{name}` | {len(its)} | {ratio:.2f} | {worst['best_ratio']:.2f} "
+                f"at {format_shape(worst['shape'])} "
                 f"| {statistics.geometric_mean(shares):.1%} | {min(shares):.0%} |",
                 flush=True,
             )

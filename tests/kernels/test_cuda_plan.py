@@ -51,7 +51,7 @@ int partition(int* out, int m, int n, int k, int small) {
   const int bytes = std::max(c.epilogue_bytes(), c.stages * c.stage_bytes() + c.overrun_bytes());
   int count = 0;
   for (int x : {int(c.swapped), c.width, c.tile_m, c.tile_n, c.splits, c.cluster_m, c.cluster_n, c.stages,
-                blocks, bytes})
+                blocks, bytes, c.band, int(c.clusters_down(extent))})
     out[count++] = x;
   return count;
 }
@@ -66,7 +66,9 @@ int choice(int* out, int m, int n, int k) {
 }
 """
 Piece = namedtuple("Piece", "schedule worker tile start steps slot first_helper last_helper peers")
-Cut = namedtuple("Cut", "swapped width tile_m tile_n splits cluster_m cluster_n stages blocks bytes")
+Cut = namedtuple(
+    "Cut", "swapped width tile_m tile_n splits cluster_m cluster_n stages blocks bytes band down"
+)
 Choice = namedtuple("Choice", "persistent block_n stream_k owned")
 OUT = (ctypes.c_int * 400_000)()
 SIZES = st.integers(0, 17).flatmap(lambda bits: st.integers(1, 1 << bits))
@@ -150,6 +152,7 @@ def test_every_shape_has_a_partition_that_the_kernel_can_run(plan, m, n, k, smal
     assert cut.splits * cut.cluster_m * cut.cluster_n <= (7 if small else 8)
     assert cut.splits <= math.ceil(k / 64)
     assert cut.stages >= 2 and cut.bytes <= 226 * 1024
+    assert cut.down % cut.band == 0
 
 
 def test_a_shape_beyond_the_grid_has_no_partition(plan):
@@ -164,6 +167,11 @@ def test_a_small_m_is_swapped_and_spread_over_the_device_in_one_wave(plan, shape
     assert on_small.tile_n / on_small.splits > cut.tile_n / cut.splits
 
 
+def test_single_blocks_walk_a_tall_c_in_bands_so_that_neighbours_share_both_operands(plan):
+    (cut,) = records(Cut, plan.partition, 1024, 1024, 1024, False)
+    assert cut.blocks > 100 and 1 < cut.band < cut.down
+
+
 def test_k_is_split_where_c_alone_cannot_fill_the_device(plan):
     assert records(Cut, plan.partition, 8, 256, 8192, False)[0].splits >= 4
     assert records(Cut, plan.partition, 8, 16384, 1024, False)[0].splits == 1
@@ -174,7 +182,7 @@ def test_k_is_split_where_c_alone_cannot_fill_the_device(plan):
     [
         ((4096, 4096, 4096), Choice(True, 256, False, False)),
         ((4096, 2112, 4096), Choice(True, 176, False, False)),
-        ((2560, 8192, 8192), Choice(True, 256, True, True)),
+        ((2176, 8192, 8192), Choice(True, 256, True, True)),
         ((512, 704, 32768), Choice(True, 176, True, False)),
     ],
 )

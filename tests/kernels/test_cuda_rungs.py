@@ -71,7 +71,7 @@ def test_ragged_shapes_are_exact_and_stay_inside_their_matrices(gemm, rung):
 @pytest.mark.gpu
 @pytest.mark.parametrize("rung", ["hopper"])
 def test_the_top_rung_is_exact_at_any_sizes(gemm):
-    """Sizes are spread evenly in their logarithms, which reaches both kernels and most of their tiles."""
+    """Sizes are spread evenly in their logarithms, which reaches each kernel and most of its tiles."""
     rng = random.Random(0)
     for _ in range(1000):
         sizes = [round(2 ** rng.uniform(0, 13.5)) for _ in "mnk"]

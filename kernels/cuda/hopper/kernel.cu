@@ -1,5 +1,6 @@
-// The top rung. Adds a choice by shape: of the kernel, its tile and its cluster, by the estimate in
-// cost.h. It takes any M, N and K, at any address.
+// The top rung. Adds a kernel for a few rows of a, and a choice by shape: of the kernel, its tile
+// and its cluster, by the estimate in cost.h. It takes any M, N and K, at any address.
+#include <cuda/direct.cuh>
 #include <cuda/entry.cuh>
 #include <cuda/hopper/gemm.cuh>
 #include <cuda/padding.cuh>
@@ -15,14 +16,20 @@ static constexpr int kWidths[] = {8,  16, 24, 32,  40,  48,  56,  64,  72,
 static constexpr hopper::Candidate tile(int width, int m = 1, int n = 1) {
   return {{.block_n = width, .cluster_m = m, .cluster_n = n, .overlap = true, .stream_k = true}};
 }
-// Outside a cluster, the widths 240 and 224 spill.
 static constexpr hopper::Candidate kCandidates[] = {
-    tile(256, 2), tile(256), tile(240, 1, 2), tile(224, 1, 2), tile(208),   tile(192),
-    tile(176),    tile(160), tile(144),       tile(128),       tile(128, 2)};
+    // Over many rounds, single blocks drift apart and share less than cost.h expects.
+    {tile(256, 2).tiling, 1.025},
+    tile(256),
+    // Outside a cluster, the widths 240 and 224 spill if they have stream-K.
+    tile(240, 1, 2), tile(224, 1, 2), {{.block_n = 224, .overlap = true}},
+    tile(208), tile(192), tile(176), tile(160), tile(144), tile(128), tile(128, 2)};
 
 static void launch(const Gemm<bf16, bf16>& given, cudaStream_t stream) {
   const Padded padded(given, stream);
   const auto& g = padded.operands;
+  const Machine machine = current_machine<split::split_gemm<kWidths[0]>>(g.device);
+  if (const int warps = direct::warps_for(g, machine.multiprocessors()))
+    return direct::launch(g, stream, warps);
   const split::Plan split = split::plan<kWidths>(g);
   const hopper::Plan persistent = hopper::plan<kCandidates>(g);
   // The persistent kernel stores by TMA.

@@ -39,14 +39,6 @@ static __device__ void copy_tile(uint32_t tile, const bf16* matrix, int rows, in
   }
 }
 
-// sums (16x8) += a (16x16) @ b (8x16).T
-static __device__ void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-}
-
 static __global__ void __launch_bounds__(kThreads) tensor_core_gemm(Gemm<bf16, bf16> g) {
   extern __shared__ __align__(128) uint8_t memory[];
   const auto tile_a = [&](int step) {

@@ -66,6 +66,20 @@ __device__ inline void barrier_wait(uint32_t barrier, int parity) {
       : "memory");
 }
 
+// This block's rank in its cluster, and the cluster's place along the grid's x. A grid with no
+// clusters counts as one with clusters of one block.
+__device__ inline int rank_in_cluster() {
+  int rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+__device__ inline int cluster_x() {
+  int place;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(place));
+  return place;
+}
+
 // The two halves of a barrier for all the threads of a cluster.
 __device__ inline void cluster_arrive() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");

@@ -41,70 +41,79 @@ struct Extent {
     return double(m) * row_bytes < machine.l2_bytes / 2;
   }
   constexpr double dram_bytes(const Machine& machine) const {
-    return double(n + (keeps_a(machine) ? 0 : m)) * row_bytes + 2.0 * m * n;
+    constexpr double kWrittenBack = 0.05;  // the share of c that leaves L2 before the kernel ends
+    return double(n + (keeps_a(machine) ? 0 : m)) * row_bytes + kWrittenBack * 2 * m * n;
   }
 };
 
-// The rows of a or b that a block asks of L2 itself, and how many clusters ask for the same ones.
-struct Reads {
-  int rows;
-  int64_t readers;
+// A grid of clusters that walks c in bands, `band` clusters high and `across` wide. Each cluster
+// has `cluster_m` by `cluster_n` tiles, and `size` blocks.
+struct Grid {
+  int cluster_m, cluster_n, size;
+  int64_t band, across;
 
-  // Requests for one line are merged on their way to L2, more often if their blocks do not multicast.
-  constexpr double bytes(bool multicast) const {
-    constexpr double kFewReaders = 6.8;
-    const double among_many = multicast ? 0.41 : 0.05;
-    return rows * kStepBytes *
-           (among_many + (1 - among_many) * std::min(1.0, kFewReaders / readers));
+  // The rows that a block's step takes from L2, for tiles of these sizes. Blocks of one GPC that
+  // ask for the same line at about the same time get one answer between them.
+  double rows_from_l2(int rows_a, int rows_b, const Machine& machine) const {
+    constexpr double kNeighbours = 12.8, kUnmerged = 0.24, kMulticast = 0.94, kOddBand = 1.1;
+    // Single blocks fill one GPC after another, so a GPC has a patch of the band.
+    double with_same_b = std::min<double>(band, kNeighbours);
+    double with_same_a = std::min<double>(kNeighbours / with_same_b, across);
+    // Clusters are dealt to the GPCs in turn, so they meet by chance.
+    const auto meeting = [&](double choices) {
+      constexpr double kInStep = 0.73;
+      const double clusters = kNeighbours / size;
+      return 1 + kInStep * (clusters / (choices * (1 - std::pow(1 - 1 / choices, clusters))) - 1);
+    };
+    if (size > 1) {
+      with_same_a = meeting(band);
+      with_same_b = meeting(std::clamp<double>(1.0 * machine.clusters[size] / band, 1, across));
+    }
+    const auto share = [&](int multicast_to, double readers) {
+      return multicast_to > 1 ? kMulticast / multicast_to
+                              : kUnmerged + (1 - kUnmerged) / std::max(readers, 1.0);
+    };
+    // The two multiprocessors of a TPC merge best, and an odd band parts some of those pairs.
+    return (rows_a * share(cluster_n, with_same_a) + rows_b * share(cluster_m, with_same_b)) *
+           (size == 1 && band > 1 && band % 2 ? kOddBand : 1);
   }
 };
 
 // One block's work in one step along K.
 struct Step {
   int slabs, width;  // it multiplies so many times 64 rows by `width` rows
-  int rows;          // that land in its shared memory, by multicast too
-  Reads a, b;
+  double rows_from_l2;
   int stages;
-  bool multicast;
 
   // The tensor cores take 2 cycles for each row of the width.
   constexpr double matrix_cycles() const { return 2.0 * slabs * width; }
 
-  // A row that does not start on a cache line touches two.
-  constexpr double l2_bytes(const Extent& extent) const {
-    constexpr double kMisaligned = 1.72;
-    return (a.bytes(multicast) + b.bytes(multicast)) *
-           (extent.row_bytes % kStepBytes ? kMisaligned : 1);
-  }
-
   // The longest of its limits, and somewhat more where several are close. The blocks share L2, and
   // `busy` is the share of the multiprocessors that have one.
   double cycles(const Extent& extent, double busy) const {
-    constexpr double kOperandRow = 1.24;  // for wgmma to read from shared memory
-    constexpr double kRefill = 2270;
-    constexpr double kLandingRate = 76, kL2Rate = 34;  // bytes a cycle
+    constexpr double kOperandRow = 1.12;  // for wgmma to read from shared memory
+    constexpr double kLoop = 64, kRefill = 2020;
+    constexpr double kL2Rate = 30.8;     // bytes a cycle, when all multiprocessors are busy
+    constexpr double kCrowding = 0.39;   // the power of `busy` by which that rate falls
+    constexpr double kMisaligned = 1.7;  // a row that does not start on a cache line touches two
+    const double l2_bytes =
+        rows_from_l2 * kStepBytes * (extent.row_bytes % kStepBytes ? kMisaligned : 1);
     double sum = 0;
     for (const double limit :
-         {std::max(matrix_cycles(), kOperandRow * slabs * (64 + width)), kRefill / (stages - 1),
-          rows * kStepBytes / kLandingRate, std::min(busy, 1.0) * l2_bytes(extent) / kL2Rate}) {
-      const double fourth = limit * limit * limit * limit;
-      sum += fourth * fourth;
-    }
-    return std::sqrt(std::sqrt(std::sqrt(sum)));
+         {std::max(matrix_cycles(), kOperandRow * slabs * (64 + width)) + kLoop,
+          kRefill / (stages - 1), l2_bytes / kL2Rate * std::pow(std::min(busy, 1.0), kCrowding)})
+      sum += std::pow(limit, 8);
+    return std::pow(sum, 1.0 / 8);
   }
 };
-
-// Of the last tile's way out to c, for each of its elements.
-inline constexpr double kStoreCycles = 0.2;
-// For the blocks of a cluster to meet before their first multicast.
-inline constexpr double kMulticastSetUp = 460;
 
 // The time of a launch between its set-up and its last epilogue. Its busiest block would take
 // `path` if DRAM kept up, and its blocks take `steps` in all.
 inline double streaming_cycles(double path, const Step& step, double steps, double dram_bytes,
                                const Machine& machine) {
-  constexpr double kClockLoss = 0.35;
-  const double dram = dram_bytes / machine.dram_bytes_per_cycle;
+  constexpr double kDuringSetUp = 0.1;  // the share of the bytes that this time does not pay for
+  constexpr double kClockLoss = 0.19;
+  const double dram = (1 - kDuringSetUp) * dram_bytes / machine.dram_bytes_per_cycle;
   // Products draw power, even wasted ones, and power lowers the clock.
   return std::sqrt(std::hypot(path * path, dram * dram)) +
          kClockLoss * steps * step.matrix_cycles() / machine.multiprocessors();

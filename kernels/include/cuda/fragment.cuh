@@ -1,4 +1,4 @@
-// Moving a warp's tensor-core fragments between registers and memory.
+// A warp's tensor-core fragments: multiplying them, and moving them between registers and memory.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +17,14 @@ template <int kRowBytes>
 __host__ __device__ constexpr uint32_t swizzled(int row, int piece) {
   static_assert(kRowBytes == 64 || kRowBytes == 128, "a row must be 64 or 128 bytes");
   return row * kRowBytes + (piece ^ (row * kRowBytes / 128 % (kRowBytes / 16))) * 16;
+}
+
+// sums (16x8) += a (16x16) @ b (8x16).T
+__device__ inline void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 // Rounds two sums to bf16, `low` at the lower address.

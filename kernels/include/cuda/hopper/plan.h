@@ -45,39 +45,42 @@ struct Plan {
   double cycles = kNever;
 };
 
-constexpr Schedule schedule_for(const Extent& extent, bool one_round) {
+constexpr Schedule schedule_for(const Extent& extent, bool one_round, bool clustered) {
   // The first two steps of K. A larger prefetch keeps DRAM from the first loads.
-  if (one_round) return {.prefetch_bytes = 256};
+  Schedule schedule{.prefetch_bytes = one_round ? 256 : 0};
+  // A lower band gives a GPC's blocks more to share; see Grid. But each band reads b again.
+  if (!clustered && extent.m > 1536) schedule.band_rows = 1024;
   // A round spans a narrow c from side to side, and then reads its rows of a once.
-  if (extent.n <= 2048) return {.band_rows = 1};
-  return {};
+  if (clustered && !one_round && extent.n <= 2048) schedule.band_rows = 1;
+  return schedule;
 }
 
 // Calls `visit` with each schedule worth a look and its time: whole tiles only, and then each way
 // to share the last round.
 template <class Visit>
 void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine, Visit visit) {
-  constexpr double kSetUp = 1410, kNextTile = 880;
-  constexpr double kHandOver = 2070, kWrite = 0.07, kRead = 0.14;  // the last two for each sum
+  constexpr double kSetUp = 6030, kNextTile = 150, kHandOver = 3490;
+  // For each sum: storing it to c, a helper's pause to write it, and its way through L2.
+  constexpr double kStore = 0.094, kWrite = 0.07, kExchange = 0.16;
   const int size = t.cluster_m * t.cluster_n, workers = machine.clusters[size],
             steps = extent.steps();
   const int64_t rows = cover(extent.m, t.block_m * t.cluster_m),
                 columns = cover(extent.n, t.block_n * t.cluster_n);
   if (workers == 0) return;
-  const Step step{t.block_m / 64,
-                  t.block_n,
-                  t.block_m + t.block_n,
-                  {t.block_m / t.cluster_n, columns},
-                  {t.block_n / t.cluster_m, rows},
-                  t.stages(),
-                  size > 1};
   const double elements = t.block_m * t.block_n;
   const int64_t tiles = rows * columns, rounds = cover(tiles, workers);
-  double step_cycles = step.cycles(extent, double(tiles) * size / machine.multiprocessors());
-  Schedule schedule = schedule_for(extent, rounds == 1);
+  Schedule schedule = schedule_for(extent, rounds == 1, size > 1);
+  const int64_t band = std::min(rows, cover(schedule.band_rows, t.block_m * t.cluster_m));
+  const Grid grid{t.cluster_m, t.cluster_n, size, band, columns};
+  const Step step{t.block_m / 64, t.block_n, grid.rows_from_l2(t.block_m, t.block_n, machine),
+                  t.stages()};
+  const auto step_with = [&](int64_t busy_workers) {
+    return step.cycles(extent, double(busy_workers) * size / machine.multiprocessors());
+  };
+  double step_cycles = step_with(cover(tiles, rounds));
   const auto offer = [&](double last_steps, double hand_over) {
     const double path = rounds * kNextTile + ((rounds - 1) * steps + last_steps) * step_cycles;
-    visit(schedule, kSetUp + step.multicast * kMulticastSetUp + kStoreCycles * elements + hand_over +
+    visit(schedule, kSetUp + kStore * elements + hand_over +
                         streaming_cycles(path, step, double(tiles) * size * steps,
                                          extent.dram_bytes(machine), machine));
   };
@@ -85,14 +88,14 @@ void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine
 
   const int owners = tiles % workers, idle = workers - owners;
   if (!t.stream_k || owners == 0) return;
-  step_cycles = step.cycles(extent, 1);
+  step_cycles = step_with(workers);
   const double write_steps = kWrite * elements / step_cycles;
   // Each helper has at most `pieces`, and each tile at most `helpers`.
   const auto offer_shared = [&](int tail, int share, int pieces, int helpers) {
     if (tail < 1 || tail >= steps || helpers > kMostHelpers) return;
     schedule.stream_k = {int(tiles), steps, workers, int(tiles) - owners, tail, share};
     offer(std::max<double>(steps - tail, share + pieces * write_steps),
-          kHandOver + helpers * kRead * elements);
+          kHandOver + (pieces + helpers) * kExchange * elements);
   };
   // Several helpers for each tile, or several tiles for each helper, keep all of them in step.
   for (int helpers = 1; helpers <= idle / owners; ++helpers) {
@@ -110,11 +113,12 @@ void each_schedule(const Tiling& t, const Extent& extent, const Machine& machine
     offer_shared(tail, cover(int64_t(owners) * tail, idle), pieces, cover(idle, owners) + 1);
   }
   // Each peer reads only some warps' sums, but a warp alone is slow to read.
-  constexpr double kPeersRead = 0.18;  // of the time that an owner takes
+  constexpr double kPeersRead = 0.23;  // of the time that an owner takes
   for (int peers = 3; peers <= std::min<int64_t>({workers / tiles, steps, kMostPeers}); ++peers) {
     schedule.stream_k = {.tiles = int(tiles), .steps = steps, .workers = workers, .peers = peers};
+    step_cycles = step_with(tiles * peers);
     offer(cover(steps, peers) + write_steps,
-          kHandOver + (peers - 1) * kPeersRead * kRead * elements);
+          kHandOver + (1 + (peers - 1) * kPeersRead) * kExchange * elements);
   }
 }
 

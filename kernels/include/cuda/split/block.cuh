@@ -30,7 +30,7 @@ struct Problem {
   Operand operands[2];
   bf16* c;
   int64_t row_bytes;
-  int m, n, tile_m, tile_n;
+  int m, n, tile_m, tile_n, band;
   int shift_m, shift_n;              // logarithms of cluster_m and cluster_n
   Position tiles;                    // down and across the grid
   int splits, steps, longer_splits;  // the first `longer_splits` have one step more than `steps`
@@ -52,15 +52,17 @@ struct Block {
   Position corner, own;  // it computes the tile at `corner`, and stores the part from `own` on
   int first_step, steps;
 
-  // The grid is a cluster's blocks, by clusters down c, by clusters across it.
+  // The grid is the clusters down a band, by those across c, by the bands. Every other band runs
+  // backwards, as in TileOrder.
   __device__ Block(const Problem& problem, const void* memory) : base(shared_address(memory)) {
     sharers = 1 << (problem.shift_m + problem.shift_n);
-    split = blockIdx.x >> (problem.shift_m + problem.shift_n);
-    sharer = blockIdx.x & (sharers - 1);
+    split = rank_in_cluster() >> (problem.shift_m + problem.shift_n);
+    sharer = rank_in_cluster() & (sharers - 1);
     rank_n = sharer >> problem.shift_m;
     rank_m = sharer - (rank_n << problem.shift_m);
-    place = {int(blockIdx.y << problem.shift_m) + rank_m,
-             int(blockIdx.z << problem.shift_n) + rank_n};
+    const int down = blockIdx.z * problem.band + cluster_x();
+    const int across = blockIdx.z % 2 ? gridDim.y - 1 - blockIdx.y : blockIdx.y;
+    place = {(down << problem.shift_m) + rank_m, (across << problem.shift_n) + rank_n};
     own = {place.row * problem.tile_m, place.col * problem.tile_n};
     // A tile that hangs over an edge is moved inside: TMA is slow to fill with zeros.
     corner = {max(0, min(own.row, problem.m - problem.tile_m)),

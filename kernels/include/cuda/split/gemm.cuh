@@ -34,9 +34,10 @@ static Problem make_problem(const Operands& g, const Partition& cut, dim3 cluste
       .n = g.n,
       .tile_m = cut.tile_m,
       .tile_n = cut.tile_n,
+      .band = cut.band,
       .shift_m = std::countr_zero(unsigned(cut.cluster_m)),
       .shift_n = std::countr_zero(unsigned(cut.cluster_n)),
-      .tiles = {int(clusters.y) * cut.cluster_m, int(clusters.z) * cut.cluster_n},
+      .tiles = {int(clusters.x * clusters.z) * cut.cluster_m, int(clusters.y) * cut.cluster_n},
       .splits = cut.splits,
       .steps = steps / cut.splits,
       .longer_splits = steps % cut.splits,
@@ -72,7 +73,7 @@ static void launch_plan(const Operands& g, cudaStream_t stream, const Plan& plan
         "M or N is too large for one grid of this kernel: cut c into parts");
   const Partition& cut = plan.cut;
   const Extent extent{g.m, g.n};
-  const dim3 clusters(1, cut.clusters_down(extent), cut.clusters_across(extent));
+  const dim3 clusters(cut.band, cut.clusters_across(extent), cut.clusters_down(extent) / cut.band);
   // All of shared memory, needed or not: two blocks on a multiprocessor would leave another idle.
   const ClusterLaunch grid(cut.cluster_size(), cut.warpgroups() * kWarpgroup + kProducerThreads,
                            kSharedLimit, stream, cut.early_start);

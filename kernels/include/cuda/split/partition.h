@@ -18,6 +18,7 @@ struct Partition {
   int splits = 1;                    // blocks of a cluster that share a tile's K
   int cluster_m = 1, cluster_n = 1;  // neighbouring tiles that share their loads
   bool early_start = true;           // set up while the stream's previous kernel still runs
+  int band = 1;                      // clusters down c that are neighbours in the grid
   int width = 0, stages = 0;
   int prefetch_shift = -1;  // logarithm of the steps asked of L2 during set-up; -1 for none
 

@@ -22,28 +22,26 @@ struct Plan {
 };
 
 inline double cycles(const Partition& cut, const Extent& extent, const Machine& machine) {
-  constexpr double kSetUp = 3060, kMeeting = 180, kReduce = 0.71;
+  constexpr double kSetUp = 4530, kMulticastSetUp = 570;
+  constexpr double kStore = 0.15, kReduce = 0.56;  // for each element of c
   const int64_t rows = cut.clusters_down(extent), columns = cut.clusters_across(extent);
   const int64_t waves = cover(rows * columns, machine.clusters[cut.cluster_size()]);
-  const Step step{cut.warpgroups(),
-                  cut.width,
-                  cut.tile_m + cut.tile_n,
-                  {int(std::min<int64_t>(cut.tile_m, extent.m)) / cut.cluster_n, columns},
-                  {cut.tile_n / cut.cluster_m, rows},
-                  cut.stages,
-                  cut.cluster_m * cut.cluster_n > 1};
+  const Grid grid{cut.cluster_m, cut.cluster_n, cut.cluster_size(), cut.band, columns};
+  const Step step{cut.warpgroups(), cut.width,
+                  grid.rows_from_l2(std::min<int64_t>(cut.tile_m, extent.m), cut.tile_n, machine),
+                  cut.stages};
   const double busy = double(rows * columns) * cut.cluster_size() / machine.multiprocessors();
   const double finished = double(cut.tile_m) * cut.tile_n / cut.splits;  // elements, by each block
-  const double overhead = kSetUp + (cut.splits > 1) * kMeeting + step.multicast * kMulticastSetUp +
-                          finished * (kStoreCycles + kReduce * (cut.splits - 1));
-  const double path =
-      waves * cover(extent.steps(), cut.splits) * step.cycles(extent, busy) + (waves - 1) * overhead;
-  // Waves go down c, so each reads a again unless L2 keeps it.
-  const double again =
-      extent.keeps_a(machine) ? 0 : (std::min(waves, columns) - 1.0) * extent.m * extent.row_bytes;
+  const double overhead = kSetUp + (cut.cluster_m * cut.cluster_n > 1) * kMulticastSetUp +
+                          finished * (kStore + kReduce * (cut.splits - 1));
+  const double path = waves * cover(extent.steps(), cut.splits) * step.cycles(extent, busy) +
+                      (waves - 1) * overhead;
+  // Each wave of a band reads its a again unless L2 keeps it, and each later band reads b again.
+  const double again = (extent.keeps_a(machine) ? 0 : (std::min(waves, columns) - 1.0) * extent.m) +
+                       (waves > 1) * (rows / cut.band - 1.0) * extent.n;
   const double steps = double(rows * columns) * cut.cluster_m * cut.cluster_n * extent.steps();
-  return overhead +
-         streaming_cycles(path, step, steps, extent.dram_bytes(machine) + again, machine);
+  const double dram_bytes = extent.dram_bytes(machine) + again * extent.row_bytes;
+  return overhead + streaming_cycles(path, step, steps, dram_bytes, machine);
 }
 
 // Completes `cut` from its tile and cluster. False if the kernel cannot run it.
@@ -53,6 +51,7 @@ inline bool complete(Partition& cut, const Extent& extent, const Machine& machin
   if (width == widths.end() || cut.warpgroups() > kMostWarpgroups) return false;
   cut.width = *width;
   cut.stages = cut.most_stages();
+  cut.band = cut.clusters_down(extent);
   // DRAM would idle while the blocks set up. The prefetch is what it delivers in that time.
   constexpr double kGapCycles = 900;
   const double step_bytes = double(extent.m + extent.n) * cut.splits * kStepBytes;
@@ -62,6 +61,18 @@ inline bool complete(Partition& cut, const Extent& extent, const Machine& machin
   constexpr int kGridLimit = 65535;
   return cut.epilogue_bytes() <= kDataBytes &&
          std::max(cut.clusters_down(extent), cut.clusters_across(extent)) <= kGridLimit;
+}
+
+// Calls `visit` with `cut`, and with each lower band that divides its height. Only single blocks
+// gain by those; see Grid.
+template <class Visit>
+void each_band(Partition cut, Visit visit) {
+  constexpr int kHighest = 16;
+  visit(cut);
+  if (cut.cluster_size() > 1) return;
+  const int down = cut.band;
+  for (cut.band = 1; cut.band <= std::min(down / 2, kHighest); ++cut.band)
+    if (down % cut.band == 0) visit(cut);
 }
 
 // Calls `visit` with each partition worth a look: for each height of tile and shape of cluster, the
@@ -96,7 +107,7 @@ void each_partition(const Extent& extent, const Machine& machine, std::span<cons
                           .cluster_n = cluster_n,
                           .early_start = allowed.early_start};
             if ((swapped || allowed.any_layout) && complete(cut, extent, machine, widths))
-              visit(cut);
+              each_band(cut, visit);
           }
         }
       }
