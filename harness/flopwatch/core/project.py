@@ -88,7 +88,7 @@ def _variant_names(paths: Iterable[Path]) -> set[str]:
     names = set()
     for path in paths:
         with suppress(InputError, TypeError):
-            top = {"name": path.parent.name, "backend": None} | read_toml(path)
+            top: dict[str, Any] = {"name": path.parent.name, "backend": None} | read_toml(path)
             names |= {"{backend} {name}".format_map(top | table) for table in top.get("variant", [{}])}
     return names
 
