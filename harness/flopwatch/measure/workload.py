@@ -32,10 +32,6 @@ from flopwatch.ops.dtypes import DTYPES
 from flopwatch.ops.encoding import decode, encode
 
 _MOST_SETS = 512
-# Where its buffers lie moves a short GPU kernel by about 1%. Up to this many sets average that out, as far
-# as they fit in this much memory.
-_PLACEMENTS = 32
-_PLACEMENT_BYTES = 1 << 30
 _CHUNK = 1 << 26
 # A normal draw stays within this many standard deviations of its mean.
 _TAIL = 7
@@ -248,13 +244,12 @@ class Workload:
         return self._references.expected(outputs)
 
     def spread(self) -> None:
-        """Adds copies of the buffers, until rotating through them leaves nothing of a set in the cache."""
+        """Adds copies of the buffers, until rotating through them leaves nothing of a set in the cache.
+
+        A small kernel's speed also depends on where its buffers lie, and the rotation averages that out.
+        """
         size = sum(buffer.spec.bytes for buffer in (*self.inputs, *self.outputs))
         count = min(_MOST_SETS, math.ceil(self.runtime.flush_bytes / size))
-        if self.runtime.clock.interleaves:
-            # Each kernel may copy its packed weights for each set too.
-            room = min(_PLACEMENT_BYTES, self.runtime.free_bytes() // 8)
-            count = max(count, min(_PLACEMENTS, room // size))
         self.sets += [[tensor.clone() for tensor in self.sets[0]] for _ in range(count - len(self.sets))]
         for listener in self.listeners:
             listener.sets_added()
