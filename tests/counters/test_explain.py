@@ -64,6 +64,12 @@ def test_each_cause_comes_first_with_evidence_and_its_rung(database, change, cau
     assert any("(hipBLASLt: " in line or "workgroups for 304" in line for line in first.evidence)
 
 
+def test_a_build_of_many_kernels_gets_one_note(database):
+    kernels = [KernelResources(name=f"k{n}", vgprs=32 * n, occupancy=2, spills=n // 8) for n in range(1, 9)]
+    (note,) = explained(database, HEALTHY, kernels=kernels).notes
+    assert "8 kernels have 32 to 256 VGPRs, with spills in 1." in note
+
+
 def test_low_occupancy_and_amds_25_pct_coalescing_are_no_faults(database):
     causes = [limit.cause for limit in explained(database, HEALTHY).limits]
     assert not {"uncoalesced_loads", "too_few_tiles", "bank_conflicts", "spills"} & set(causes)

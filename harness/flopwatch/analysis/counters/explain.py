@@ -1,16 +1,18 @@
 """Says why a result is as fast as it is, from its timing, its build and its counters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from flopwatch.analysis.counters.bottlenecks import Facts, find_gap, find_limits, missing_metrics
 from flopwatch.analysis.counters.catalogue import METRICS, in_vendors_words
+from flopwatch.core.records import KernelResources
 from flopwatch.schemas import ResultDetail, StoredResult
 from flopwatch.schemas.explanation import Explanation, Limit, MetricRow, Roofline, RooflinePoint
 
 _NOT_VALID = "the collection is not valid"
 # A smaller gap is finer than the estimates of shares.
 _BEHIND = 0.95
+_MOST_KERNELS_LISTED = 3
 
 
 def _rows(detail: ResultDetail) -> list[MetricRow]:
@@ -83,6 +85,26 @@ def _summary(detail: ResultDetail, limits: list[Limit], gap: Limit | None) -> st
     return f"It runs at {result.rate:,.4g} {result.unit}{against}.{verdict}{loss}"
 
 
+def _compiler_notes(kernels: Sequence[KernelResources]) -> list[str]:
+    """The compiler's figures, since rocprofv3 halves the registers of gfx950."""
+    notes, registers = {}, []
+    for kernel in kernels:
+        if kernel.occupancy and kernel.vgprs:
+            limiter = f", limited by {kernel.limiter}" if kernel.limiter else ""
+            spills = f" It spills {kernel.spills} registers." if kernel.spills else ""
+            # LDS that is sized at the launch can only lower it.
+            waves = f"{'at most ' * (kernel.lds_bytes is None)}{kernel.occupancy} waves a SIMD"
+            notes[f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}"] = None
+            registers.append(kernel.vgprs)
+    if len(notes) <= _MOST_KERNELS_LISTED:
+        return list(notes)
+    spilling = sum(bool(kernel.spills) for kernel in kernels)
+    return [
+        f"By the compiler: the build's {len(registers)} kernels have {min(registers)} to {max(registers)} "
+        f"VGPRs, with spills in {spilling or 'none'}. flopwatch build lists them."
+    ]
+
+
 def _notes(detail: ResultDetail, metrics: Mapping[str, float], problems: list[str]) -> list[str]:
     result, notes = detail.result, list(dict.fromkeys(problems))
     if result.retraction:
@@ -96,15 +118,8 @@ def _notes(detail: ResultDetail, metrics: Mapping[str, float], problems: list[st
         )
     elif missing := missing_metrics(metrics):
         notes.append(f"Without {', '.join(missing)}, a limit may be missed. --counters all asks for them.")
-    # The compiler's figures, since rocprofv3 halves the registers of gfx950.
-    for kernel in detail.build.kernels if detail.build else []:
-        if kernel.occupancy and kernel.vgprs:
-            limiter = f", limited by {kernel.limiter}" if kernel.limiter else ""
-            spills = f" It spills {kernel.spills} registers." if kernel.spills else ""
-            # LDS that is sized at the launch can only lower it.
-            waves = f"{'at most ' * (kernel.lds_bytes is None)}{kernel.occupancy} waves a SIMD"
-            note = f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}"
-            notes.append(in_vendors_words(note, result.backend))
+    kernels = detail.build.kernels if detail.build else []
+    notes += [in_vendors_words(note, result.backend) for note in _compiler_notes(kernels)]
     if "blocking_launch" in result.flags:
         notes.append("The launch synchronises: that slows every caller, though not this timing.")
     return list(dict.fromkeys(notes))
