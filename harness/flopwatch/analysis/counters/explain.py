@@ -87,17 +87,17 @@ def _summary(detail: ResultDetail, limits: list[Limit], gap: Limit | None) -> st
 
 def _compiler_notes(kernels: Sequence[KernelResources]) -> list[str]:
     """The compiler's figures, since rocprofv3 halves the registers of gfx950."""
-    notes, registers = {}, []
+    notes, registers = [], []
     for kernel in kernels:
         if kernel.occupancy and kernel.vgprs:
             limiter = f", limited by {kernel.limiter}" if kernel.limiter else ""
             spills = f" It spills {kernel.spills} registers." if kernel.spills else ""
             # LDS that is sized at the launch can only lower it.
             waves = f"{'at most ' * (kernel.lds_bytes is None)}{kernel.occupancy} waves a SIMD"
-            notes[f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}"] = None
+            notes.append(f"By the compiler: {kernel.vgprs} VGPRs, {waves}{limiter}.{spills}")
             registers.append(kernel.vgprs)
-    if len(notes) <= _MOST_KERNELS_LISTED:
-        return list(notes)
+    if len(set(notes)) <= _MOST_KERNELS_LISTED:
+        return notes
     spilling = sum(bool(kernel.spills) for kernel in kernels)
     return [
         f"By the compiler: the build's {len(registers)} kernels have {min(registers)} to {max(registers)} "
