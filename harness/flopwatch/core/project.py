@@ -56,6 +56,17 @@ def read_settings(root: Path) -> Settings:
     return settings
 
 
+def read_manifest(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Its top-level keys, with the folder's name as the default `name`, and its [[variant]] tables."""
+    top = {"name": path.parent.name} | read_toml(path)
+    overrides = top.pop("variant", None)
+    if overrides is None:
+        return top, []
+    if not isinstance(overrides, list) or not overrides or not all(isinstance(t, dict) for t in overrides):
+        raise InputError(f"{path}: key 'variant': start each variant with [[variant]], in double brackets")
+    return top, overrides
+
+
 def kernels_folder(root: Path, settings: Settings) -> Path:
     """The one in the settings. By default, the top folder of all the manifests that git does not ignore."""
     folder = (root / settings.kernels).resolve()
@@ -87,9 +98,10 @@ def _variant_names(paths: Iterable[Path]) -> set[str]:
     """Each with its backend. Discovery says what is wrong with a broken manifest."""
     names = set()
     for path in paths:
-        with suppress(InputError, TypeError):
-            top: dict[str, Any] = {"name": path.parent.name, "backend": None} | read_toml(path)
-            names |= {"{backend} {name}".format_map(top | table) for table in top.get("variant", [{}])}
+        with suppress(InputError):
+            top, overrides = read_manifest(path)
+            tables = [top | override for override in overrides] or [top]
+            names |= {f"{table.get('backend')} {table['name']}" for table in tables}
     return names
 
 
@@ -134,8 +146,13 @@ class Project:
             folder = bundled("kernels")
         repository = Repository.find(root)
         name = settings.name or _default_name(root, folder, repository)
-        is_further = given and given != (root / settings.kernels).resolve() and not settings.name
-        if is_further and repository and _repeats_a_variant(root, folder, repository):
+        is_other_folder = given and given != (root / settings.kernels).resolve()
+        if (
+            is_other_folder
+            and not settings.name
+            and repository
+            and _repeats_a_variant(root, folder, repository)
+        ):
             name = "/".join([name, *folder.relative_to(root).parts])
         return cls(
             name, root, settings, folder, repository, bool(given) or "kernels" in settings.model_fields_set

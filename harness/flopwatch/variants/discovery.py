@@ -12,10 +12,10 @@ from typing import Any
 
 from flopwatch.core.errors import InputError, suggest
 from flopwatch.core.paths import MANIFEST, bundled, manifests, project_root
-from flopwatch.core.project import read_settings
+from flopwatch.core.project import read_manifest, read_settings
 from flopwatch.core.records import Shape
 from flopwatch.core.snapshot import Snapshot
-from flopwatch.core.tomlfile import read_toml, validate
+from flopwatch.core.tomlfile import validate
 from flopwatch.ops import find_operation
 from flopwatch.ops.base import Operation, OperationFault, Unsupported, count_work
 from flopwatch.ops.gemm import Gemm
@@ -126,12 +126,9 @@ def loose_sources(
 
 
 def _tables(path: Path) -> list[tuple[str, dict[str, Any]]]:
-    top = {"name": path.parent.name} | read_toml(path)
-    overrides = top.pop("variant", None)
-    if overrides is None:
+    top, overrides = read_manifest(path)
+    if not overrides:
         return [(str(path), top)]
-    if not isinstance(overrides, list) or not overrides or not all(isinstance(t, dict) for t in overrides):
-        raise InputError(f"{path}: key 'variant': start each variant with [[variant]], in double brackets")
     spaces = [(top | table).get("params") for table in overrides]
     count = sum(
         math.prod(len(values) for values in space.values() if isinstance(values, list))
