@@ -47,7 +47,7 @@ step_beside() { figures benchmarks/timer -k beside; }
 step_paired() { figures benchmarks/timer -k 'fresh and paired'; }
 step_sustained() { figures benchmarks/timer -k 'fresh and sustained'; }
 step_counters() { flopwatch run --shape 4096 --counters all; }
-step_limits() { flopwatch run --counters all --only hopper --only triton-fp8-blocks --shape 4x5120x6400 --shape 4096x5120x6400; }
+step_bottlenecks() { flopwatch run --counters all --only hopper --only triton-fp8-blocks --shape 4x5120x6400 --shape 4096x5120x6400; }
 step_crippled() { python3 benchmarks/crippled_kernels.py; }
 step_model() { python3 benchmarks/model_accuracy.py; }
 step_bisect() { python3 -m benchmarks.regressions.loop cuda; }
@@ -58,7 +58,7 @@ step_tune() { figures benchmarks/test_tune.py -k cuda; }
 step_tuned() { figures benchmarks/test_tuned_baseline.py; }
 
 steps=("$@")
-((${#steps[@]})) || steps=(counters limits crippled model rungs top tune itself peers planted beside truth tuned tests operations calls sustained paired sweep bisect nights gate suites)
+((${#steps[@]})) || steps=(counters bottlenecks crippled model rungs top tune itself peers planted beside truth tuned tests operations calls sustained paired sweep bisect nights gate suites)
 status=0
 for step in "${steps[@]}"; do
     started=$SECONDS

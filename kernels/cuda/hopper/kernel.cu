@@ -13,8 +13,12 @@ using namespace flopwatch::cuda;
 static constexpr int kWidths[] = {8,  16, 24, 32,  40,  48,  56,  64,  72,
                                   80, 88, 96, 112, 128, 144, 160, 176, 192};
 
-static constexpr hopper::Candidate tile(int width, int m = 1, int n = 1) {
-  return {{.block_n = width, .cluster_m = m, .cluster_n = n, .overlap = true, .stream_k = true}};
+static constexpr hopper::Candidate tile(int width, int cluster_m = 1, int cluster_n = 1) {
+  return {{.block_n = width,
+           .cluster_m = cluster_m,
+           .cluster_n = cluster_n,
+           .overlap = true,
+           .stream_k = true}};
 }
 static constexpr hopper::Candidate kCandidates[] = {
     // Over many rounds, single blocks drift apart and share less than cost.h expects.

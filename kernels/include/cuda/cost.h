@@ -53,27 +53,30 @@ struct Grid {
   int64_t band, across;
 
   // The rows that a block's step takes from L2, for tiles of these sizes. Blocks of one GPC that
-  // ask for the same line at about the same time get one answer between them.
+  // ask for the same line at about the same time have their requests merged.
   double rows_from_l2(int rows_a, int rows_b, const Machine& machine) const {
-    constexpr double kNeighbours = 12.8, kUnmerged = 0.24, kMulticast = 0.94, kOddBand = 1.1;
+    constexpr double kBlocksPerGpc = 12.8;  // as fitted; most GPCs have 16 multiprocessors
+    constexpr double kUnmerged = 0.24;      // the share of requests that are never merged
+    constexpr double kMulticast = 0.94, kOddBand = 1.1;  // factors on the traffic
     // Single blocks fill one GPC after another, so a GPC has a patch of the band.
-    double with_same_b = std::min<double>(band, kNeighbours);
-    double with_same_a = std::min<double>(kNeighbours / with_same_b, across);
-    // Clusters are dealt to the GPCs in turn, so they meet by chance.
-    const auto meeting = [&](double choices) {
-      constexpr double kInStep = 0.73;
-      const double clusters = kNeighbours / size;
+    double with_same_b = std::min<double>(band, kBlocksPerGpc);
+    double with_same_a = std::min<double>(kBlocksPerGpc / with_same_b, across);
+    // Clusters go to the GPCs round-robin, so each reads one of `choices` tiles as if at random.
+    const auto expected_readers = [&](double choices) {
+      constexpr double kInStep = 0.73;  // the share of them that ask at about the same time
+      const double clusters = kBlocksPerGpc / size;
       return 1 + kInStep * (clusters / (choices * (1 - std::pow(1 - 1 / choices, clusters))) - 1);
     };
     if (size > 1) {
-      with_same_a = meeting(band);
-      with_same_b = meeting(std::clamp<double>(1.0 * machine.clusters[size] / band, 1, across));
+      with_same_a = expected_readers(band);
+      with_same_b =
+          expected_readers(std::clamp<double>(1.0 * machine.clusters[size] / band, 1, across));
     }
     const auto share = [&](int multicast_to, double readers) {
       return multicast_to > 1 ? kMulticast / multicast_to
                               : kUnmerged + (1 - kUnmerged) / std::max(readers, 1.0);
     };
-    // The two multiprocessors of a TPC merge best, and an odd band parts some of those pairs.
+    // The two multiprocessors of a TPC merge best, and an odd band splits some of those pairs.
     return (rows_a * share(cluster_n, with_same_a) + rows_b * share(cluster_m, with_same_b)) *
            (size == 1 && band > 1 && band % 2 ? kOddBand : 1);
   }
@@ -93,15 +96,15 @@ struct Step {
   double cycles(const Extent& extent, double busy) const {
     constexpr double kOperandRow = 1.12;  // for wgmma to read from shared memory
     constexpr double kLoop = 64, kRefill = 2020;
-    constexpr double kL2Rate = 30.8;     // bytes a cycle, when all multiprocessors are busy
-    constexpr double kCrowding = 0.39;   // the power of `busy` by which that rate falls
-    constexpr double kMisaligned = 1.7;  // a row that does not start on a cache line touches two
+    constexpr double kL2Rate = 30.8;      // bytes a cycle, when all multiprocessors are busy
+    constexpr double kContention = 0.39;  // the exponent of `busy` in the time of a load
+    constexpr double kMisaligned = 1.7;   // a row that does not start on a cache line touches two
     const double l2_bytes =
         rows_from_l2 * kStepBytes * (extent.row_bytes % kStepBytes ? kMisaligned : 1);
     double sum = 0;
     for (const double limit :
          {std::max(matrix_cycles(), kOperandRow * slabs * (64 + width)) + kLoop,
-          kRefill / (stages - 1), l2_bytes / kL2Rate * std::pow(std::min(busy, 1.0), kCrowding)})
+          kRefill / (stages - 1), l2_bytes / kL2Rate * std::pow(std::min(busy, 1.0), kContention)})
       sum += std::pow(limit, 8);
     return std::pow(sum, 1.0 / 8);
   }
@@ -111,7 +114,7 @@ struct Step {
 // `path` if DRAM kept up, and its blocks take `steps` in all.
 inline double streaming_cycles(double path, const Step& step, double steps, double dram_bytes,
                                const Machine& machine) {
-  constexpr double kDuringSetUp = 0.1;  // the share of the bytes that this time does not pay for
+  constexpr double kDuringSetUp = 0.1;  // the share of the bytes that load during set-up
   constexpr double kClockLoss = 0.19;
   const double dram = (1 - kDuringSetUp) * dram_bytes / machine.dram_bytes_per_cycle;
   // Products draw power, even wasted ones, and power lowers the clock.

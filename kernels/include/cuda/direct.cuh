@@ -10,7 +10,7 @@
 
 namespace flopwatch::cuda::direct {
 
-inline constexpr int kRows = 8;  // the most of a, and a block's of b
+inline constexpr int kRows = 8;  // the most rows of a, and the rows of b in one block
 // Four lanes share a row, and in one step each loads kDepth vectors of 16 bytes from it.
 inline constexpr int kDepth = 4, kStepVectors = 4 * kDepth;
 inline constexpr int kFewestWarps = 4, kMostWarps = 16, kResidentWarps = 32;
@@ -18,10 +18,10 @@ inline constexpr int kFewestWarps = 4, kMostWarps = 16, kResidentWarps = 32;
 struct Problem {
   const uint4 *a, *b;
   bf16* c;
-  int m, n, vectors;  // the last of each row of a and b
+  int m, n, vectors;  // `vectors` is a row's length, in units of 16 bytes
 };
 
-// Both give zeros unless `wanted`. With no branch, all of a step's loads are under way at once.
+// Gives zeros unless `wanted`. With no branch, all of a step's loads are under way at once.
 __device__ inline uint4 load_if(const uint4* address, bool wanted) {
   uint4 v{};
   asm volatile(
@@ -32,7 +32,7 @@ __device__ inline uint4 load_if(const uint4* address, bool wanted) {
   return v;
 }
 
-// For what is read once, so that L1 keeps a.
+// The same, but past L1, so that b does not evict a.
 __device__ inline uint4 stream_if(const uint4* address, bool wanted) {
   uint4 v{};
   asm volatile(
@@ -93,11 +93,11 @@ static __global__ void __launch_bounds__(32 * kMostWarps, kResidentWarps / kMost
 template <class Operands>
 static int warps_for(const Operands& g, int multiprocessors) {
   // Each block reads all of a, so L1 must keep it.
-  constexpr int64_t kMostOfA = 1 << 15;
+  constexpr int64_t kMostElementsOfA = 1 << 15;
   // Where blocks are fewer than multiprocessors, a longer K is better split among them.
   constexpr int kMostUnsplitSteps = 36;
   const int blocks = ceil_div(g.n, kRows), steps = ceil_div(g.k, 8 * kStepVectors);
-  if (g.m > kRows || int64_t(g.m) * g.k > kMostOfA) return 0;
+  if (g.m > kRows || int64_t(g.m) * g.k > kMostElementsOfA) return 0;
   if (blocks < multiprocessors && steps > kMostUnsplitSteps) return 0;
   // As many as are resident at once. With more blocks than that, each is kept short, so that the
   // last ones do not leave DRAM idle for long.

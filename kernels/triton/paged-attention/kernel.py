@@ -59,9 +59,8 @@ def attend_to_pages(
         pages = pages_of(begin + keys, table_row, table_width, page)
         for first in range(begin, end, block_keys):
             tokens = first + keys
-            places = ((pages.to(tl.int64) * page + tokens % page) * kv_heads + kv_head)[
-                :, None
-            ] * head_dim + depth
+            cache_rows = (pages.to(tl.int64) * page + tokens % page) * kv_heads + kv_head
+            places = cache_rows[:, None] * head_dim + depth
             its_keys = tl.load(k_cache + places, (tokens < end)[:, None], other=0.0)
             its_values = tl.load(v_cache + places, (tokens < end)[:, None], other=0.0)
             # The next step's pages are on their way during this step's products.
